@@ -1,0 +1,96 @@
+"""What passes between the stored side of the controller and its live side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from ipaddress import IPv4Address, IPv6Address
+
+from hipwan_channel import Datapath, DropCounters
+from hipwan_controller.intent import Intent
+from hipwan_hip import PublicIdentity
+
+# OpenFlow port numbers end at 65279, and a tunnel's is 32768 plus its peer's number.
+MAX_SWITCH_NUMBER = 32000
+MAX_PORT_NUMBER = 32767
+# The userspace back end carries a network's number in a VLAN ID.
+MAX_NETWORK_NUMBER = 4094
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbering:
+    """The numbers, from 1 up, by which flows refer to things. Each stays put while its owner exists."""
+
+    switches: Mapping[str, int] = field(default_factory=dict)
+    networks: Mapping[str, int] = field(default_factory=dict)
+    ports: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """By switch and interface; unique within a switch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Enrolment:
+    identity: PublicIdentity
+    datapath_id: int
+    certificate_sha256: bytes
+    """The digest of the switch's TLS certificate in DER."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Desired:
+    """All that the store knows and the switches must follow."""
+
+    revision: int
+    intent: Intent
+    numbering: Numbering
+    enrolments: Mapping[str, Enrolment]
+    """By switch name. A switch that was taken out of the intent keeps its enrolment, and gets an empty plan."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sighting:
+    """A switch as it was last heard from."""
+
+    online: bool
+    last_seen: datetime
+    address: IPv4Address | IPv6Address
+    revision: int | None
+    datapath: Datapath
+    software: str
+    drops: DropCounters
+
+
+class TunnelState(StrEnum):
+    UP = "up"
+    DOWN = "down"
+    UNKNOWN = "unknown"
+    """Neither end is online, so it may well be carrying traffic."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunnelStatus:
+    a: str
+    b: str
+    state: TunnelState
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alarm:
+    id: int
+    kind: str
+    severity: str
+    switch: str
+    since: datetime
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    """What the live side knows at one moment."""
+
+    sightings: Mapping[str, Sighting]
+    """The switches that have connected since the controller started."""
+    hubs: Mapping[str, tuple[str, ...]]
+    """The hubs of each spoke, primary first."""
+    tunnels: tuple[TunnelStatus, ...]
+    """Every tunnel of the topology, whether or not its ends have enrolled."""
+    alarms: tuple[Alarm, ...]
