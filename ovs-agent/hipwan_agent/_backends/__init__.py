@@ -1,0 +1,1 @@
+"""The two ways to carry ESP: the kernel, or the Rust engine."""
