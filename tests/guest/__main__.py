@@ -1,0 +1,45 @@
+"""python -m tests.guest prepare | run -- COMMAND... | pytest ARGUMENTS..."""
+
+import sys
+
+import click
+
+from tests.guest import GuestError, image, machine
+
+_PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
+_TIME_LIMIT = 1800
+
+
+@click.group()
+def guest():
+    """Run commands on Debian's stock kernel, in QEMU."""
+
+
+@guest.command()
+def prepare():
+    """Fetch the kernel and build the initramfs, unless the cache has them."""
+    click.echo(f"guest kernel: {image.prepare().modules.name}")
+
+
+@guest.command(context_settings=_PASS_THROUGH)
+@click.option("--timeout", default=_TIME_LIMIT, show_default=True, help="Seconds, boot included.")
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(timeout, command):
+    """Run COMMAND as root in the guest. It sees this machine's files, and cannot change them."""
+    sys.exit(machine.run(command, timeout))
+
+
+@guest.command(context_settings=_PASS_THROUGH)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def pytest(arguments):
+    """Run pytest in the guest."""
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    sys.exit(machine.run(command, _TIME_LIMIT))
+
+
+if __name__ == "__main__":
+    try:
+        guest()
+    except GuestError as error:
+        click.echo(f"guest: {error}", err=True)
+        sys.exit(125)
