@@ -1,0 +1,84 @@
+"""The single values of a network file: names, interfaces, endpoints and descriptions."""
+
+import re
+import unicodedata
+from ipaddress import IPv4Address
+from typing import Annotated
+
+from pydantic import AfterValidator, PlainValidator
+
+from hipwan_controller.intent._model import HubEndpoint
+from hipwan_controller.intent._problems import quote, unsupported
+
+_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
+_INTERFACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+_DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_MAX_INTERFACE = 15  # Linux's IFNAMSIZ, less the final zero
+_MAX_DNS_NAME = 253
+_MAX_DESCRIPTION = 1000
+
+
+def _name(text: str) -> str:
+    if ":" in text:
+        raise ValueError(f"{quote(text)} cannot be a name; put a space after the colon")
+    if not _NAME.fullmatch(text):
+        raise ValueError(
+            f'{quote(text)} cannot be a name; use up to 63 of a-z, A-Z, 0-9, "-" and "_", '
+            "with a letter or digit at each end"
+        )
+    return text
+
+
+def _interface(text: str) -> str:
+    if not _INTERFACE.fullmatch(text):
+        raise ValueError(
+            f'{quote(text)} cannot be an interface; use a letter or digit, then those or ".", "-", "_"'
+        )
+    if len(text) > _MAX_INTERFACE:
+        raise ValueError(f"interface {quote(text)} is longer than the {_MAX_INTERFACE} characters of Linux")
+    if text == "lo" or text.startswith("hipwan"):
+        raise ValueError(f"interface {quote(text)} is the switch's own; name the one that faces the LAN")
+    return text
+
+
+def _description(text: str) -> str:
+    if len(text) > _MAX_DESCRIPTION:
+        raise ValueError(f"a description can have {_MAX_DESCRIPTION} characters; this has {len(text)}")
+    for char in text:
+        if unicodedata.category(char) == "Cc" and char not in "\n\t":
+            raise ValueError(f"a description cannot hold the control character {quote(char)}")
+    return text.strip()
+
+
+def _endpoint(text: object) -> HubEndpoint:
+    form = 'write a DNS name or an IPv4 address, and perhaps a port, as in "east.example.net:10500"'
+    if not isinstance(text, str):
+        raise ValueError(f"an endpoint is a single value; {form}")
+    if re.fullmatch(r"\[.*:.*\](:\d+)?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", text):
+        raise ValueError(unsupported(f"the IPv6 endpoint {quote(text)}"))
+    host, colon, port = text.lower().partition(":")
+    host = host.removesuffix(".")
+    if not _is_host(host) or "/" in port:
+        raise ValueError(f"{quote(text)} cannot be an endpoint; {form}")
+    if not colon:
+        return HubEndpoint(host=host)
+    if not re.fullmatch(r"[0-9]{1,5}", port) or not 0 < int(port) < 65536:
+        raise ValueError(f"the port of endpoint {quote(text)} must be a number from 1 to 65535")
+    return HubEndpoint(host=host, port=int(port))
+
+
+def _is_host(host: str) -> bool:
+    labels = host.split(".")
+    if not labels[-1].isdigit():
+        return len(host) <= _MAX_DNS_NAME and all(map(_DNS_LABEL.fullmatch, labels))
+    try:
+        address = IPv4Address(host)
+    except ValueError:
+        return False
+    return not (address.is_unspecified or address.is_multicast or address.is_reserved)
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Interface = Annotated[str, AfterValidator(_interface)]
+Description = Annotated[str, AfterValidator(_description)]
+Endpoint = Annotated[HubEndpoint, PlainValidator(_endpoint, json_schema_input_type=str)]
