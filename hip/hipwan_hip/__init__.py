@@ -16,8 +16,10 @@ from ._actions import (
 )
 from ._error import HipError
 from ._hit import Hit
+from ._host import Host
 from ._identity import KeyType, PrivateIdentity, PublicIdentity
 from ._packet import Header, PacketType, peek
+from ._peer import State
 from ._signature import Signer
 from ._suites import DhGroup, EspSuite, HipCipher, Policy
 
@@ -34,6 +36,7 @@ __all__ = [
     "HipCipher",
     "HipError",
     "Hit",
+    "Host",
     "InstallInbound",
     "InstallOutbound",
     "KeyType",
@@ -46,5 +49,6 @@ __all__ = [
     "SecurityAssociation",
     "Send",
     "Signer",
+    "State",
     "peek",
 ]

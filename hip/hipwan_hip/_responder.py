@@ -1,0 +1,196 @@
+"""The responder's half of a base exchange: I1 into R1, and I2 into R2 (RFC 7401 §6.7, §6.9).
+
+An I1 leaves no state about its sender. What is needed to judge the I2 travels in the puzzle:
+
+    #I = serial | HMAC(the generation's secret, serial | initiator's HIT | initiator's address and port)
+
+The serial counts R1s. Whenever an association with a peer is made or closed, every serial issued so far
+becomes void for that peer. That refuses a replayed I2, whose keys were installed before, and also an I2 that
+was held up and is seen for the first time, which would displace a newer association.
+"""
+
+import hmac
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from ipaddress import IPv4Address, IPv6Address
+from typing import TypeVar
+
+from ._actions import Endpoint, Send
+from ._agreement import Agreement
+from ._diffie_hellman import DhKey, read_public_value
+from ._error import HipError
+from ._hit import Hit, HitSuite
+from ._identity import PublicIdentity, encode_host_id, suite_of
+from ._keys import SenderKeys, draw_keys
+from ._packet import Header, Packet, PacketType, Tag, build, parameter
+from ._parameters import EspInfo, echo_responses, read_esp_info, read_list, write_esp_info, write_list
+from ._puzzle import LIFETIME, Puzzle, read_solution, write_puzzle
+from ._signature import authenticate_sender
+from ._suites import Policy
+
+_SERIAL_SIZE = 8
+_Choice = TypeVar("_Choice", bound=IntEnum)
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A valid I2, and its R2."""
+
+    r2: Send
+    agreement: Agreement
+    inbound_spi: int
+    outbound_spi: int
+
+
+@dataclass
+class _Generation:
+    """Offered for one puzzle lifetime, and honoured for a second (RFC 7401 §4.1.2)."""
+
+    number: int
+    born: float
+    secret: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
+    dh_keys: dict[int, DhKey] = field(default_factory=dict)
+    void_through: dict[Hit, int] = field(default_factory=dict)
+
+    @property
+    def counter(self) -> bytes:
+        """The contents of R1_COUNTER."""
+        return bytes(4) + self.number.to_bytes(8)
+
+    @property
+    def expiry(self) -> float:
+        return self.born + 2 * LIFETIME
+
+
+class Responder:
+    def __init__(self, identity: PublicIdentity, policy: Policy) -> None:
+        self._identity = identity
+        self._policy = policy
+        self._suite = suite_of(identity)
+        self._host_id = parameter(Tag.HOST_ID, encode_host_id(identity))
+        self._generations: list[_Generation] = []
+        self._generations_made = 0
+        self._serial = 0
+        self._second = 0
+        self._r1s_this_second: Counter[IPv4Address | IPv6Address] = Counter()
+
+    def answer_i1(self, i1: Packet, source: Endpoint, now: float) -> Send:
+        policy, initiator = self._policy, i1.header.sender
+        wanted = read_list(i1, Tag.DH_GROUP_LIST)
+        group = next((each for each in policy.dh_groups if each in wanted), policy.dh_groups[0])
+        self._count_r1(source.address, now)
+        generation = self._offered_generation(now)
+        if group not in generation.dh_keys:
+            generation.dh_keys[group] = DhKey(group)
+        self._serial += 1
+        parameters = [
+            parameter(Tag.R1_COUNTER, generation.counter),
+            write_puzzle(self._puzzle(generation, self._serial, initiator, source)),
+            write_list(Tag.DH_GROUP_LIST, policy.dh_groups),
+            generation.dh_keys[group].parameter,
+            write_list(Tag.HIP_CIPHER, policy.ciphers),
+            self._host_id,
+            write_list(Tag.HIT_SUITE_LIST, [suite << 4 for suite in HitSuite]),
+            write_list(Tag.TRANSPORT_FORMAT_LIST, [Tag.ESP_TRANSFORM]),
+            write_list(Tag.ESP_TRANSFORM, policy.esp_suites),
+        ]
+        return Send(build(Header(PacketType.R1, self._identity.hit, initiator), parameters).encode(), source)
+
+    def answer_i2(self, i2: Packet, source: Endpoint, spi: int, now: float) -> Acceptance:
+        """Check an I2, cheapest test first. This changes nothing: whoever acts on it calls `void_puzzles`."""
+        generation = self._generation_of(i2, now)
+        puzzle, j = read_solution(i2, self._suite)
+        self._check_solution(generation, puzzle, j, source)
+
+        cipher = _chosen(i2, Tag.HIP_CIPHER, self._policy.ciphers)
+        esp_suite = _chosen(i2, Tag.ESP_TRANSFORM, self._policy.esp_suites)
+        _chosen(i2, Tag.TRANSPORT_FORMAT_LIST, [Tag.ESP_TRANSFORM])
+        info = read_esp_info(i2)
+        public = read_public_value(i2)
+        if (key := generation.dh_keys.get(public.group)) is None:
+            raise HipError(f"I2 uses Diffie-Hellman group {public.group}, which was not offered")
+
+        keys = draw_keys(key.agree(public.value), puzzle, j, cipher, info.keymat_index)
+        keys.initiator.verify_mac(i2)
+        agreement = Agreement(
+            local=self._identity,
+            peer=authenticate_sender(i2, _host_id_of(i2, keys.initiator)),
+            remote=source,
+            initiated=False,
+            dh_group=key.group,
+            cipher=cipher,
+            esp_suite=esp_suite,
+            keys=keys,
+        )
+        parameters = [write_esp_info(EspInfo(keys.esp_index, spi)), *echo_responses(i2)]
+        return Acceptance(agreement.send(PacketType.R2, parameters, self._host_id), agreement, spi, info.spi)
+
+    def void_puzzles(self, peer: Hit) -> None:
+        """Refuse from now on every I2 from `peer` that answers an R1 already sent."""
+        # The newest generation outlives every puzzle that this voids.
+        if self._generations:
+            self._generations[-1].void_through[peer] = self._serial
+
+    def deadline(self) -> float | None:
+        return self._generations[0].expiry if self._generations else None
+
+    def expire(self, now: float) -> None:
+        """Let go of old Diffie-Hellman keys, from which recorded traffic could be decrypted."""
+        self._generations = [each for each in self._generations if now < each.expiry]
+
+    def _count_r1(self, address: IPv4Address | IPv6Address, now: float) -> None:
+        """An R1 is ten times the size of the I1, whose source may be forged (RFC 7401 §6.7)."""
+        counts = self._r1s_this_second if int(now) == self._second else Counter()
+        if counts[address] >= self._policy.r1_rate:
+            raise HipError(f"more than {self._policy.r1_rate} I1s came from {address} in one second")
+        counts[address] += 1
+        self._second, self._r1s_this_second = int(now), counts
+
+    def _offered_generation(self, now: float) -> _Generation:
+        if not self._generations or now >= self._generations[-1].born + LIFETIME:
+            self.expire(now)
+            self._generations_made += 1
+            self._generations.append(_Generation(self._generations_made, now))
+        return self._generations[-1]
+
+    def _generation_of(self, i2: Packet, now: float) -> _Generation:
+        counter = i2[Tag.R1_COUNTER]
+        for generation in self._generations:
+            if generation.counter == counter and now < generation.expiry:
+                return generation
+        raise HipError(f"I2 from {i2.header.sender} answers an R1 that has expired")
+
+    def _puzzle(self, generation: _Generation, serial: int, initiator: Hit, source: Endpoint) -> Puzzle:
+        prefix = serial.to_bytes(_SERIAL_SIZE)
+        bound = prefix + initiator.packed + source.address.packed + source.port.to_bytes(2)
+        i = prefix + hmac.digest(generation.secret, bound, self._suite.hash.name)[_SERIAL_SIZE:]
+        return Puzzle(self._suite, initiator, self._identity.hit, self._policy.puzzle_difficulty, i)
+
+    def _check_solution(self, generation: _Generation, claimed: Puzzle, j: bytes, source: Endpoint) -> None:
+        initiator, serial = claimed.initiator, int.from_bytes(claimed.i[:_SERIAL_SIZE])
+        issued = self._puzzle(generation, serial, initiator, source)
+        if not hmac.compare_digest(claimed.i, issued.i) or claimed != issued:
+            raise HipError(f"I2 from {initiator} solves a puzzle that was not sent to {source}")
+        if any(serial <= each.void_through.get(initiator, 0) for each in self._generations):
+            raise HipError(f"I2 from {initiator} is a replay, or belongs to an older exchange")
+        if not issued.is_solved_by(j):
+            raise HipError(f"I2 from {initiator} does not solve its puzzle")
+
+
+def _chosen(i2: Packet, tag: Tag, offered: Sequence[_Choice]) -> _Choice:
+    numbers = read_list(i2, tag)
+    for each in offered:
+        if numbers == [each]:
+            return each
+    raise HipError(f"{tag.name} in I2 is not exactly one of those offered")
+
+
+def _host_id_of(i2: Packet, keys: SenderKeys) -> bytes:
+    if encrypted := i2.find(Tag.ENCRYPTED):
+        for each in keys.decrypt(encrypted.contents):
+            if each.tag == Tag.HOST_ID:
+                return each.contents
+    return i2[Tag.HOST_ID]
