@@ -11,6 +11,7 @@ from hipwan_channel._enrolment import (
     enrolment_claim,
 )
 from hipwan_channel._messages import (
+    BFD_MAC,
     HEARTBEAT_INTERVAL,
     SILENCE_LIMIT,
     VERSION,
@@ -44,6 +45,7 @@ from hipwan_channel._messages import (
 )
 
 __all__ = [
+    "BFD_MAC",
     "CA_PATH",
     "ENROL_PATH",
     "HEARTBEAT_INTERVAL",

@@ -13,6 +13,9 @@ HEARTBEAT_INTERVAL = 5.0
 # Two lost heartbeats and some slack, and still inside the 15 s within which silence must show as offline.
 SILENCE_LIMIT = 13.0
 
+BFD_MAC = "02:68:69:70:77:6e"
+"""Where switches address the BFD probes in their tunnels, so that a customer's own BFD is left alone."""
+
 
 class Datapath(StrEnum):
     KERNEL = "kernel"

@@ -1,0 +1,1 @@
+"""The connected switches. Everything here runs on the one asyncio loop."""

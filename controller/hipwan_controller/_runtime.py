@@ -1,0 +1,92 @@
+"""The live side of the controller: one asyncio loop in a thread of its own, and the door to it."""
+
+import asyncio
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import TypeVar
+
+from hipwan_channel import MESSAGE_LIMIT
+from hipwan_controller._live.fleet import Fleet
+from hipwan_controller._live.listeners import ChannelListener, OpenFlowListener
+from hipwan_controller._state import Desired, Observed
+
+_T = TypeVar("_T")
+_HANDSHAKE_LIMIT = 20.0
+_BACKLOG = 1024
+
+
+class Runtime:
+    """`tls` must demand a client certificate from the controller's CA. Port 0 picks a free port."""
+
+    def __init__(self, tls: ssl.SSLContext, *, host: str, openflow_port: int, channel_port: int) -> None:
+        self.openflow_port = openflow_port
+        self.channel_port = channel_port
+        self._tls = tls
+        self._host = host
+        self._started: Future[tuple[asyncio.AbstractEventLoop, Fleet]] = Future()
+        self._stopping = asyncio.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, desired: Desired) -> None:
+        """Listen and serve. Raises OSError, naming the address, if a port cannot be had."""
+        with ExitStack() as on_failure:
+            openflow = on_failure.enter_context(self._listen(self.openflow_port))
+            channel = on_failure.enter_context(self._listen(self.channel_port))
+            self.openflow_port, self.channel_port = openflow.getsockname()[1], channel.getsockname()[1]
+            serving = self._serve(Fleet(desired), openflow, channel)
+            self._thread = threading.Thread(target=asyncio.run, args=(serving,), name="live", daemon=True)
+            self._thread.start()
+            self._started.result()
+            on_failure.pop_all()
+
+    def update(self, desired: Desired) -> None:
+        self._on_loop(lambda fleet: fleet.update(desired))
+
+    def observe(self) -> Observed:
+        return self._on_loop(Fleet.observe)
+
+    def stop(self) -> None:
+        if self._thread:
+            self._started.result()[0].call_soon_threadsafe(self._stopping.set)
+            self._thread.join()
+            self._thread = None
+
+    def _listen(self, port: int) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
+        both = self._host == "::"
+        return socket.create_server((self._host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+
+    def _on_loop(self, work: Callable[[Fleet], _T]) -> _T:
+        loop, fleet = self._started.result()
+
+        async def call() -> _T:
+            return work(fleet)
+
+        return asyncio.run_coroutine_threadsafe(call(), loop).result()
+
+    async def _serve(self, fleet: Fleet, openflow: socket.socket, channel: socket.socket) -> None:
+        self._started.set_result((asyncio.get_running_loop(), fleet))
+        listeners = (
+            (openflow, OpenFlowListener(fleet).accept),
+            (channel, ChannelListener(fleet, self.openflow_port).accept),
+        )
+        servers = [
+            await asyncio.start_server(
+                accept,
+                sock=sock,
+                ssl=self._tls,
+                ssl_handshake_timeout=_HANDSHAKE_LIMIT,
+                limit=MESSAGE_LIMIT,
+                backlog=_BACKLOG,
+            )
+            for sock, accept in listeners
+        ]
+        tending = asyncio.create_task(fleet.keep_tending())
+        await self._stopping.wait()
+        tending.cancel()
+        for server in servers:
+            server.close()
