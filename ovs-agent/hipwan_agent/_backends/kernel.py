@@ -1,0 +1,176 @@
+"""The `kernel` back end: Open vSwitch's VXLAN ports, with XFRM putting their packets in ESP."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from ipaddress import IPv4Address, ip_address
+from pathlib import Path
+from typing import TypeVar
+
+from hipwan_agent._backends import kernel_socket
+from hipwan_agent._backends.interface import (
+    VXLAN_PORT,
+    BackendError,
+    HipReceiver,
+    InstalledSa,
+    Peer,
+    PeerPort,
+    port_name,
+)
+from hipwan_agent._backends.kernel_probe import findings, policy_finding
+from hipwan_agent._backends.kernel_tunnels import Tunnels
+from hipwan_agent._xfrm import Direction, statistics
+from hipwan_channel import Datapath, DropCounters
+from hipwan_hip import Endpoint, SecurityAssociation
+
+__all__ = ["KernelBackend", "findings"]
+
+_T = TypeVar("_T")
+
+# RFC 9028 §5.1: where ESP has its SPI, HIP has zeros.
+_HIP_MARKER = bytes(4)
+# How many datagrams are read before the loop's other work gets its turn.
+_BURST = 32
+_DROP_STATISTICS = {
+    # Bare VXLAN meets the block, or a peer's policy if it claims that peer's LSI.
+    "cleartext": ("InPolBlock", "InTmplMismatch"),
+    "replayed": ("InStateSeqError",),
+    "unauthentic": ("InStateProtoError",),
+    "unknown_spi": ("InNoStates", "InStateInvalid"),
+    # A mismatch is something other than VXLAN inside ESP, or ESP outside UDP.
+    "malformed": ("InHdrError", "InStateModeError", "InStateMismatch", "InNoPols"),
+    "unkeyed": ("OutPolBlock", "OutNoStates", "OutStateInvalid"),
+    "unsent": (
+        "OutError",
+        "OutBundleGenError",
+        "OutStateProtoError",
+        "OutStateModeError",
+        "OutStateSeqError",
+    ),
+}
+
+
+class KernelBackend:
+    datapath = Datapath.KERNEL
+
+    def __init__(self, run_dir: Path) -> None:
+        self._run_dir = run_dir
+        # One thread does all that blocks. Changes thus keep their order, and cancelling cuts none short.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="xfrm")
+        self._tunnels = Tunnels()
+        self._loan: kernel_socket.Loan | None = None
+        self._holder_died = asyncio.Event()
+        self._unmarked = 0
+        self._unsent = 0
+
+    async def attach(self, on_hip: HipReceiver) -> None:
+        await self._do("block cleartext and read the SAs", self._adopt)
+        surviving = self._loan.esp if self._loan else None
+        loan = await self._do("open the ESP socket", lambda: kernel_socket.borrow(self._run_dir, surviving))
+        self._return_loan()
+        self._loan = loan
+        self._holder_died.clear()
+        loop = asyncio.get_running_loop()
+        loop.add_reader(loan.esp, self._receive, loan, on_hip)
+        loop.add_reader(loan.holder, self._notice_death, loan)
+
+    async def lost(self) -> None:
+        await self._holder_died.wait()
+
+    async def detach(self) -> None:
+        self._return_loan()
+        await self._do("close the netlink socket", self._tunnels.close)
+
+    async def set_peers(self, local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
+        await self._do("set up the peers", lambda: self._tunnels.set_peers(local_lsi, peers))
+
+    def port(self, peer: Peer) -> PeerPort:
+        options = {
+            "remote_ip": str(peer.lsi),
+            # After a reboot Open vSwitch has its ports before the kernel has policies. The LSI is assigned
+            # after the policies, so a port that is tied to it neither sends nor receives until then.
+            "local_ip": str(self._tunnels.local_lsi),
+            "dst_port": str(VXLAN_PORT),
+            "key": "flow",
+            # With DF, the kernel drops full-size frames instead of fragmenting the ESP around them.
+            "df_default": "false",
+            "csum": "false",
+        }
+        return PeerPort(port_name(peer), "vxlan", options)
+
+    def send_hip(self, packet: bytes, to: Endpoint) -> None:
+        if self._loan is None:
+            return
+        try:
+            self._loan.esp.sendto(_HIP_MARKER + packet, (str(to.address), to.port))
+        except OSError:
+            self._unsent += 1
+
+    async def install_inbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
+        what = f"install inbound SA {sa.spi:#x} from switch {peer} at {remote}"
+        await self._do(what, lambda: self._tunnels.install(peer, Direction.IN, sa, remote))
+
+    async def install_outbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
+        what = f"install outbound SA {sa.spi:#x} to switch {peer} at {remote}"
+        await self._do(what, lambda: self._tunnels.install(peer, Direction.OUT, sa, remote))
+
+    async def remove_inbound(self, peer: int, spi: int) -> None:
+        await self._do(
+            f"remove SA {spi:#x} from switch {peer}", lambda: self._tunnels.remove_inbound(peer, spi)
+        )
+
+    async def remove_all(self, peer: int) -> None:
+        await self._do(f"remove the SAs of switch {peer}", lambda: self._tunnels.remove_all(peer))
+
+    async def sas(self) -> Sequence[InstalledSa]:
+        return await self._do("read the SAs", self._tunnels.installed)
+
+    async def drops(self) -> DropCounters:
+        drops = await self._do("read the drop counters", self._kernel_drops)
+        return replace(drops, malformed=drops.malformed + self._unmarked, unsent=drops.unsent + self._unsent)
+
+    async def _do(self, what: str, work: Callable[[], _T]) -> _T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except OSError as error:
+            raise BackendError(f"could not {what}: {error}") from None
+
+    def _adopt(self) -> None:
+        self._tunnels.adopt()
+        if (finding := policy_finding()).remedy:
+            raise BackendError(f"{finding.check} are {finding.detail}; run: {finding.remedy}")
+
+    def _kernel_drops(self) -> DropCounters:
+        if (counts := statistics()) is None:
+            usage = self._tunnels.usage().values()
+            return DropCounters(
+                replayed=sum(sa.replayed for sa in usage), unauthentic=sum(sa.unauthentic for sa in usage)
+            )
+        totals = {
+            drop: sum(counts[f"Xfrm{name}"] for name in names) for drop, names in _DROP_STATISTICS.items()
+        }
+        return DropCounters(**totals)
+
+    def _receive(self, loan: kernel_socket.Loan, on_hip: HipReceiver) -> None:
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(_BURST):
+                datagram, (address, port) = loan.esp.recvfrom(65535)
+                if datagram.startswith(_HIP_MARKER) and len(datagram) > len(_HIP_MARKER):
+                    on_hip(datagram[len(_HIP_MARKER) :], Endpoint(ip_address(address), port))
+                else:
+                    self._unmarked += 1
+
+    def _notice_death(self, loan: kernel_socket.Loan) -> None:
+        """Our copy of the socket stays open, so ESP and HIP go on until `attach` finds it a new holder."""
+        asyncio.get_running_loop().remove_reader(loan.holder)
+        self._holder_died.set()
+
+    def _return_loan(self) -> None:
+        if self._loan is not None:
+            loop = asyncio.get_running_loop()
+            loop.remove_reader(self._loan.esp)
+            loop.remove_reader(self._loan.holder)
+            self._loan.close()
+            self._loan = None

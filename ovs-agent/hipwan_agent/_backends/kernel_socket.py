@@ -1,0 +1,134 @@
+"""The UDP socket that ESP and HIP share: borrowing it from its holder, and starting a holder."""
+
+import errno
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from hipwan_agent._backends import kernel_holder
+from hipwan_agent._backends.interface import BackendError
+from hipwan_agent._xfrm import exempt_from_policies
+from hipwan_hip import HIP_PORT
+
+PID_FILE = "esp-holder.pid"
+"""In the run directory. It names the holder for as long as it is locked."""
+SOCKET_FILE = "esp-holder.sock"
+
+_UDP_ENCAP, _UDP_ENCAP_ESPINUDP = 100, 2
+_SO_RCVBUFFORCE = 33
+# Room for the base exchanges of all a hub's spokes at once. ESP never waits in this buffer.
+_RECEIVE_BUFFER = 1 << 20
+_PATIENCE = 30.0
+
+
+@dataclass(frozen=True)
+class Loan:
+    esp: socket.socket
+    holder: socket.socket
+    """Becomes readable when the holder dies."""
+
+    def close(self) -> None:
+        self.esp.close()
+        self.holder.close()
+
+
+def borrow(run_dir: Path, surviving: socket.socket | None) -> Loan:
+    """Get the socket from the running holder, or else from a new one. This blocks.
+
+    A new holder takes over `surviving`, the caller's copy from a holder that died, so that ESP never stops.
+    """
+    run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    directory = os.open(run_dir, os.O_PATH)
+    # A socket's path may be only 107 bytes long, and this one is short wherever the directory lies.
+    address = f"/proc/self/fd/{directory}/{SOCKET_FILE}"
+    deadline = time.monotonic() + _PATIENCE
+    try:
+        while time.monotonic() < deadline:
+            _start_holder_unless_running(run_dir, address, surviving)
+            if loan := _ask_holder(address):
+                return loan
+            time.sleep(0.05)
+    finally:
+        os.close(directory)
+    raise BackendError(
+        f"the holder of the ESP socket does not answer; end the process in {run_dir / PID_FILE}"
+    )
+
+
+def _ask_holder(address: str) -> Loan | None:
+    holder = socket.socket(socket.AF_UNIX)
+    holder.settimeout(_PATIENCE)
+    try:
+        holder.connect(address)
+        descriptors = socket.recv_fds(holder, 1, 1)[1]
+    except (FileNotFoundError, ConnectionError, TimeoutError):
+        descriptors = []
+    if not descriptors:
+        holder.close()
+        return None
+    esp = socket.socket(fileno=descriptors[0])
+    esp.set_inheritable(False)
+    esp.setblocking(False)
+    return Loan(esp, holder)
+
+
+def _start_holder_unless_running(run_dir: Path, address: str, surviving: socket.socket | None) -> None:
+    with ExitStack() as opened:
+        lock = os.open(run_dir / PID_FILE, os.O_RDWR | os.O_CREAT, 0o600)
+        opened.callback(os.close, lock)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+
+        esp = surviving
+        if esp is None:
+            esp = opened.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
+            _bind(esp)
+
+        listener = opened.enter_context(socket.socket(socket.AF_UNIX))
+        (run_dir / SOCKET_FILE).unlink(missing_ok=True)
+        listener.bind(address)
+        (run_dir / SOCKET_FILE).chmod(0o600)
+        listener.listen()
+        _spawn((lock, listener.fileno(), esp.fileno()))
+
+
+def _bind(esp: socket.socket) -> None:
+    esp.setsockopt(socket.IPPROTO_UDP, _UDP_ENCAP, _UDP_ENCAP_ESPINUDP)
+    try:
+        esp.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
+    except PermissionError:
+        # Root of a user namespace gets no more than net.core.rmem_max.
+        esp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+    # A NAT may give a peer any port, even the one that the policies block.
+    exempt_from_policies(esp)
+    try:
+        esp.bind(("0.0.0.0", HIP_PORT))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        raise BackendError(f"UDP port {HIP_PORT} is taken; stop the program that `ss -ulpn` shows") from None
+
+
+def _spawn(descriptors: tuple[int, ...]) -> None:
+    # Its output goes nowhere: on a pipe, it would keep whoever reads the agent's output waiting for ever.
+    status = subprocess.call(
+        [sys.executable, "-I", "-S", kernel_holder.__file__, *map(str, descriptors)],
+        pass_fds=descriptors,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )
+    if status:
+        raise BackendError(
+            f"{kernel_holder.__file__}, which holds the ESP socket, ended with status {status}"
+        )

@@ -1,0 +1,230 @@
+"""Which SAs and policies make a tunnel, and the order in which they change.
+
+    every switch    block UDP 4789, in and out, over IPv4 and IPv6
+    every peer      accept UDP 4789 from its LSI, out of its own SAs only
+    a keyed peer    send UDP 4789 to its LSI under one SA, named by SPI
+
+A peer with no outbound SA has no outbound policy either, so its frames meet the block, and the kernel
+never asks for a key or queues a packet. The reqid of an SA or a policy gives its peer and direction.
+That marks it as ours, and makes the kernel the only record that a new agent needs.
+"""
+
+import errno
+import hashlib
+import socket
+from collections import deque
+from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
+
+from hipwan_agent._backends import kernel_lsi
+from hipwan_agent._backends.interface import VXLAN_PORT, BackendError, InstalledSa, Peer
+from hipwan_agent._xfrm import Aead, Direction, Policy, Sa, SaUsage, Selector, Template, Xfrm
+from hipwan_hip import HIP_PORT, Endpoint, EspSuite, SecurityAssociation
+
+_FIRST_REQID = 0x48500000
+_PEER_NUMBERS = 1 << 16
+_REQIDS = range(_FIRST_REQID, _FIRST_REQID + len(Direction) * _PEER_NUMBERS)
+_PEER_PRIORITY, _BLOCK_PRIORITY = 1, 2
+# 4096 is the kernel's limit. An outbound SA has no use for a window, but 64-bit numbers demand one.
+_REPLAY_WINDOW = {Direction.IN: 4096, Direction.OUT: 32}
+_REMEMBERED_KEYS = 4096
+_AEADS = {EspSuite.AES_GCM_16: ("rfc4106(gcm(aes))", 128)}
+_BLOCKS = [
+    Policy(
+        direction=direction,
+        selector=Selector(every, every, VXLAN_PORT),
+        priority=_BLOCK_PRIORITY,
+        template=None,
+    )
+    for every in (IPv4Network("0.0.0.0/0"), IPv6Network("::/0"))
+    for direction in Direction
+]
+
+
+def aead(suite: EspSuite, key: bytes) -> Aead:
+    algorithm, icv_bits = _AEADS[suite]
+    return Aead(algorithm, key, icv_bits)
+
+
+class Tunnels:
+    """Our part of the kernel's SAs and policies. Like `Xfrm`, it blocks and belongs to one thread."""
+
+    def __init__(self) -> None:
+        self._netlink: Xfrm | None = None
+        self.local_lsi: IPv4Address | None = None
+        # Both by reqid. They spare each change a dump, which on a hub is long.
+        self._selectors: dict[int, Selector] = {}
+        self._sas: dict[int, list[Sa]] = {}
+        self._used_keys: deque[bytes] = deque(maxlen=_REMEMBERED_KEYS)
+
+    @property
+    def _xfrm(self) -> Xfrm:
+        if self._netlink is None:
+            self._netlink = Xfrm()
+        return self._netlink
+
+    def close(self) -> None:
+        if self._netlink is not None:
+            self._netlink.close()
+            self._netlink = None
+
+    def adopt(self) -> None:
+        """Shut out cleartext, and carry on with the tunnels that the last agent left."""
+        policies = self._xfrm.policies()
+        self._block_cleartext(policies)
+        peers = []
+        for policy in policies:
+            if (reqid := _our_reqid(policy)) and policy.direction is Direction.IN:
+                peers.append(Peer(_peer(reqid), IPv4Address(policy.selector.source.network_address)))
+                self.local_lsi = IPv4Address(policy.selector.destination.network_address)
+        self._reconcile(peers, policies)
+
+    def set_peers(self, local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
+        _check_peers(local_lsi, peers)
+        policies = self._xfrm.policies()
+        self._block_cleartext(policies)
+        kernel_lsi.assign(local_lsi)
+        self.local_lsi = local_lsi
+        self._reconcile(peers, policies)
+
+    def install(self, peer: int, direction: Direction, keys: SecurityAssociation, remote: Endpoint) -> None:
+        reqid = _reqid(peer, direction)
+        if reqid not in self._selectors:
+            raise BackendError(f"switch {peer} is not a peer of this switch")
+        # Installing a key again would start its sequence numbers and its replay window afresh.
+        fingerprint = hashlib.sha256(f"{reqid} {keys.spi} ".encode() + keys.encryption_key).digest()
+        held = self._sas.setdefault(reqid, [])
+        if fingerprint in self._used_keys or any(sa.spi == keys.spi for sa in held):
+            return
+
+        local = Endpoint(_source_towards(remote), HIP_PORT)
+        source, destination = (remote, local) if direction is Direction.IN else (local, remote)
+        sa = Sa(
+            spi=keys.spi, reqid=reqid, source=source, destination=destination, selector=self._selectors[reqid]
+        )
+        self._xfrm.add_sa(sa, aead(keys.suite, keys.encryption_key), replay_window=_REPLAY_WINDOW[direction])
+        held.append(sa)
+        if direction is Direction.OUT:
+            self._send_under(sa)
+        self._used_keys.append(fingerprint)
+
+    def remove_inbound(self, peer: int, spi: int) -> None:
+        self._delete(sa for sa in self._sas.get(_reqid(peer, Direction.IN), ()) if sa.spi == spi)
+
+    def remove_all(self, peer: int) -> None:
+        for sa in self._sas.get(_reqid(peer, Direction.OUT), ()):
+            self._xfrm.delete_policy(_outbound_policy(sa))
+        for direction in Direction:
+            self._delete(self._sas.get(_reqid(peer, direction), ()))
+
+    def usage(self) -> dict[Sa, SaUsage]:
+        return {sa: usage for sa, usage in self._xfrm.sas().items() if sa.reqid in _REQIDS}
+
+    def installed(self) -> list[InstalledSa]:
+        return [
+            InstalledSa(_peer(sa.reqid), _is_inbound(sa.reqid), sa.spi, usage.packets, usage.bytes)
+            for sa, usage in self.usage().items()
+        ]
+
+    def _block_cleartext(self, policies: set[Policy]) -> None:
+        for block in _BLOCKS:
+            try:
+                if block not in policies:
+                    self._xfrm.put_policy(block)
+            except OSError as error:
+                # A kernel built without IPv6 has no IPv6 to block.
+                if error.errno != errno.EAFNOSUPPORT:
+                    raise
+
+    def _reconcile(self, peers: Sequence[Peer], policies: set[Policy]) -> None:
+        """Leave only what these peers need. That also finishes or undoes a change that a crash cut short."""
+        self._selectors = {}
+        if self.local_lsi is not None:
+            for peer in peers:
+                here, there = IPv4Network(self.local_lsi), IPv4Network(peer.lsi)
+                self._selectors[_reqid(peer.number, Direction.IN)] = Selector(there, here, VXLAN_PORT)
+                self._selectors[_reqid(peer.number, Direction.OUT)] = Selector(here, there, VXLAN_PORT)
+
+        wanted = {
+            _inbound_policy(reqid, selector)
+            for reqid, selector in self._selectors.items()
+            if _is_inbound(reqid)
+        }
+        self._sas, stale = {}, []
+        for sa in self.usage():
+            self._sas.setdefault(sa.reqid, []).append(sa)
+            if sa.selector != self._selectors.get(sa.reqid):
+                stale.append(sa)
+            elif not _is_inbound(sa.reqid):
+                if (policy := _outbound_policy(sa)) in policies:
+                    wanted.add(policy)
+                else:
+                    stale.append(sa)
+
+        for policy in filter(_our_reqid, policies - wanted):
+            self._xfrm.delete_policy(policy)
+        self._delete(stale)
+        for policy in wanted - policies:
+            self._xfrm.put_policy(policy)
+
+    def _send_under(self, sa: Sa) -> None:
+        """Left to choose, the kernel goes by the SAs' wall-clock age, and a router's clock jumps."""
+        try:
+            self._xfrm.put_policy(_outbound_policy(sa))
+        except OSError:
+            self._delete([sa])
+            raise
+        self._delete(older for older in self._sas[sa.reqid] if older != sa)
+
+    def _delete(self, sas: Iterable[Sa]) -> None:
+        for sa in list(sas):
+            self._xfrm.delete_sa(sa)
+            self._sas[sa.reqid].remove(sa)
+
+
+def _check_peers(local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
+    lsis = [local_lsi, *(peer.lsi for peer in peers)]
+    if stray := [lsi for lsi in lsis if lsi not in kernel_lsi.LSI_NETWORK]:
+        raise BackendError(f"LSI {stray[0]} is outside {kernel_lsi.LSI_NETWORK}")
+    if len(set(lsis)) < len(lsis) or len({_reqid(peer.number, Direction.IN) for peer in peers}) < len(peers):
+        raise BackendError("two switches have the same number or the same LSI")
+
+
+def _reqid(peer: int, direction: Direction) -> int:
+    if not 0 <= peer < _PEER_NUMBERS:
+        raise BackendError(f"switch number {peer} is not from 0 to {_PEER_NUMBERS - 1}")
+    return _FIRST_REQID + direction * _PEER_NUMBERS + peer
+
+
+def _peer(reqid: int) -> int:
+    return (reqid - _FIRST_REQID) % _PEER_NUMBERS
+
+
+def _is_inbound(reqid: int) -> bool:
+    return (reqid - _FIRST_REQID) // _PEER_NUMBERS == Direction.IN
+
+
+def _our_reqid(policy: Policy) -> int | None:
+    return policy.template.reqid if policy.template and policy.template.reqid in _REQIDS else None
+
+
+def _inbound_policy(reqid: int, selector: Selector) -> Policy:
+    return Policy(
+        direction=Direction.IN, selector=selector, priority=_PEER_PRIORITY, template=Template(reqid=reqid)
+    )
+
+
+def _outbound_policy(sa: Sa) -> Policy:
+    template = Template(
+        reqid=sa.reqid, spi=sa.spi, source=sa.source.address, destination=sa.destination.address
+    )
+    return Policy(direction=Direction.OUT, selector=sa.selector, priority=_PEER_PRIORITY, template=template)
+
+
+def _source_towards(remote: Endpoint) -> IPv4Address:
+    if remote.address.version != 4:
+        raise BackendError(f"{remote.address} is an IPv6 address, and the ESP socket listens on IPv4 only")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        # Connecting a UDP socket looks up the route, and sends nothing.
+        probe.connect((str(remote.address), HIP_PORT))
+        return IPv4Address(probe.getsockname()[0])
