@@ -1,0 +1,97 @@
+//! From the WAN to the taps, or to the agent.
+
+use std::net::SocketAddr;
+
+use nix::sys::socket::SockaddrStorage;
+
+use crate::coalesce::{Coalescer, Origin};
+use crate::datapath::Switch;
+use crate::drops::{Drops, Refusal};
+use crate::offload::Offload;
+use crate::path::Path;
+use crate::relay::{self, Relay};
+use crate::sys::{self, Received};
+use crate::tunnel::Tunnels;
+use crate::{esp, vxlan};
+
+// The WAN's turn ends at whichever comes first, so that the taps get theirs.
+const TURN_BATCHES: usize = 8;
+const TURN_BYTES: usize = 256 << 10;
+
+/// Holds any datagram, and any train of them. The odd size keeps the buffers apart in the cache.
+const BUFFER: usize = (64 << 10) + 320;
+/// RFC 3948 §2.3
+const KEEPALIVE: &[u8] = &[0xff];
+
+pub struct Receiver {
+    buffers: Vec<u8>,
+    received: Vec<Received>,
+    coalescer: Coalescer,
+}
+
+impl Receiver {
+    pub fn new() -> Self {
+        Self { buffers: vec![0; sys::BATCH * BUFFER], received: Vec::new(), coalescer: Coalescer::default() }
+    }
+
+    /// Gives one of the WAN's sockets its turn. Nothing is held back beyond it.
+    pub fn serve(&mut self, socket: usize, switch: &mut Switch, relay: &Relay) {
+        let mut bytes = 0;
+        for _ in 0..TURN_BATCHES {
+            self.received.clear();
+            let buffers = self.buffers.chunks_mut(BUFFER);
+            if sys::receive_batch(&switch.wan.sockets[socket], buffers, &mut self.received).is_err() {
+                break;
+            }
+            for (Received { from, len, size }, buffer) in
+                self.received.iter().zip(self.buffers.chunks_mut(BUFFER))
+            {
+                if *len == 0 {
+                    switch.drops.count(Refusal::Malformed);
+                    continue;
+                }
+                for datagram in buffer[..*len].chunks_mut(*size) {
+                    let outcome = match datagram.strip_prefix(&relay::MARKER) {
+                        Some(hip) => socket_address(from).and_then(|from| relay.pass_up(hip, from)),
+                        None if datagram == KEEPALIVE => Ok(()),
+                        None => accept(datagram, &mut self.coalescer, switch),
+                    };
+                    outcome.unwrap_or_else(|refusal| switch.drops.count(refusal));
+                }
+                bytes += len;
+            }
+            if self.received.len() < sys::BATCH || bytes >= TURN_BYTES {
+                break;
+            }
+        }
+        self.coalescer.flush(to_tap(&switch.tunnels, &mut switch.drops));
+    }
+}
+
+fn accept(packet: &mut [u8], coalescer: &mut Coalescer, switch: &mut Switch) -> Result<(), Refusal> {
+    let Switch { tunnels, sas, small_mss, drops, .. } = switch;
+    let spi = esp::spi(packet).ok_or(Refusal::Malformed)?;
+    let (peer, sa) = sas.inbound(spi).ok_or(Refusal::UnknownSpi)?;
+    if let Some(datagram) = sa.open(packet)? {
+        let (label, frame) = vxlan::decapsulate(datagram)?;
+        let room =
+            tunnels.get(&peer).and_then(|tunnel| tunnel.path.as_ref()).map_or(usize::MAX, Path::frame_room);
+        coalescer.push(Origin { peer, label }, frame, room, small_mss, to_tap(tunnels, drops));
+    }
+    Ok(())
+}
+
+fn to_tap(tunnels: &Tunnels, drops: &mut Drops) -> impl FnMut(Origin, Offload, &[u8]) {
+    |origin, offload, frame| {
+        let tap = tunnels.get(&origin.peer).and_then(|tunnel| tunnel.tap.as_ref());
+        if tap.is_none_or(|tap| tap.write(origin.label, offload, frame).is_err()) {
+            drops.count(Refusal::Unsent);
+        }
+    }
+}
+
+fn socket_address(address: &Option<SockaddrStorage>) -> Result<SocketAddr, Refusal> {
+    let address = address.as_ref().ok_or(Refusal::Malformed)?;
+    let ipv4 = address.as_sockaddr_in().map(|&address| address.into());
+    ipv4.or_else(|| address.as_sockaddr_in6().map(|&address| address.into())).ok_or(Refusal::Malformed)
+}

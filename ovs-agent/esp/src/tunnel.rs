@@ -1,0 +1,17 @@
+//! What the engine holds for each peer, apart from its SAs.
+
+use std::collections::BTreeMap;
+
+use crate::path::Path;
+use crate::sas::PeerNumber;
+use crate::tap::Tap;
+
+#[derive(Default)]
+pub struct Tunnel {
+    /// Missing once somebody has deleted the interface.
+    pub tap: Option<Tap>,
+    /// Missing until the first outbound SA names the peer's address.
+    pub path: Option<Path>,
+}
+
+pub type Tunnels = BTreeMap<PeerNumber, Tunnel>;
