@@ -1,0 +1,170 @@
+"""The `hipwan-agent` command. Each subcommand imports what it needs, since routers are slow to import."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from hipwan_agent import _status
+from hipwan_agent._error import AgentError
+from hipwan_agent._home import Home, Membership
+from hipwan_channel import Datapath
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AgentError as error:
+            raise click.ClickException(str(error)) from error
+        except PermissionError as error:
+            raise click.ClickException(f"{error.filename}: permission denied; use sudo") from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"{error}; `hipwan-agent doctor` may say more") from error
+
+
+def _folder_option(flag: str, variable: str, default: str, purpose: str) -> Callable[[_Command], _Command]:
+    kind = click.Path(file_okay=False, readable=False, path_type=Path)
+    return click.option(
+        flag, type=kind, envvar=variable, default=default, show_default=True, show_envvar=True, help=purpose
+    )
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="hipwan")
+@_folder_option("--data", "HIPWAN_AGENT_DATA", "/var/lib/hipwan-agent", "Keys and the saved wiring.")
+@_folder_option("--run-dir", "HIPWAN_AGENT_RUN", "/run/hipwan-agent", "Sockets and the data path's log.")
+@click.pass_context
+def main(context: click.Context, data: Path, run_dir: Path) -> None:
+    """Make this machine a hipwan switch."""
+    context.obj = Home(data, run_dir)
+
+
+@main.command()
+@click.argument("token")
+@_json_option
+@click.pass_obj
+def enroll(home: Home, token: str, as_json: bool) -> None:
+    """Join a controller with the TOKEN that `hipwan token` printed."""
+    from hipwan_agent._enrolment import enrol
+
+    name, hit = enrol(home, token).name, home.identity().hit
+    text = f'Enrolled as "{name}", HIT {hit}. Start the switch with `hipwan-agent run`.'
+    click.echo(json.dumps({"name": name, "hit": str(hit)}) if as_json else text)
+
+
+@main.command()
+@click.option(
+    "--datapath",
+    type=click.Choice(["auto", *(datapath.value for datapath in Datapath)]),
+    default="auto",
+    show_default=True,
+    help="Where ESP runs. auto takes the kernel if it can.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Log one JSON object a line.")
+@click.pass_obj
+def run(home: Home, datapath: str, as_json: bool) -> None:
+    """Run the switch in the foreground. Traffic keeps flowing when this stops."""
+    from hipwan_agent._agent import Agent
+    from hipwan_agent._doctor import choose_backend
+
+    if os.geteuid() != 0:
+        raise AgentError("the agent sets up interfaces and SAs, which needs root; use sudo")
+    membership = _enrolled(home)
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    )
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("hipwan_agent").setLevel(logging.INFO)
+    with home.sole_agent():
+        backend = choose_backend(None if datapath == "auto" else Datapath(datapath), home.run)
+        asyncio.run(_until_signalled(Agent(home, membership, backend).run()))
+
+
+@main.command()
+@_json_option
+@click.pass_obj
+def status(home: Home, as_json: bool) -> None:
+    """Show this switch's tunnels and faults, as of at most 5 s ago."""
+    name, hit = _enrolled(home).name, home.identity().hit
+    now = _status.read(home)
+    if now is None:
+        raise AgentError(
+            f'"{name}" is enrolled, but no agent is at work; start `hipwan-agent run` or read its log'
+        )
+    if as_json:
+        click.echo(json.dumps({"name": name, "hit": str(hit), **asdict(now)}, indent=2))
+        return
+    lines = [
+        ("switch", f"{name}, HIT {hit}, {now.datapath} back end"),
+        ("controller", now.controller_trouble or "connected"),
+        ("revision", "not confirmed yet" if now.revision is None else str(now.revision)),
+        *(("tunnel", f"{tunnel.peer}: {'up' if tunnel.up else 'down'}") for tunnel in now.tunnels),
+        *(("port fault", f"{fault.interface}: {fault.cause}") for fault in now.port_faults),
+        ("dropped", ", ".join(f"{n} {kind}" for kind, n in asdict(now.drops).items() if n) or "nothing"),
+    ]
+    for label, text in lines:
+        click.echo(f"{label:<12}{text}")
+
+
+@main.command()
+@_json_option
+def doctor(as_json: bool) -> None:
+    """Say what this machine lacks to be a switch, and how to get it."""
+    from hipwan_agent._doctor import diagnose
+
+    diagnosis = diagnose()
+    sections = {
+        "basics": diagnosis.basics,
+        **{str(name): found for name, found in diagnosis.backends.items()},
+    }
+    if as_json:
+        checks = {name: [asdict(finding) for finding in findings] for name, findings in sections.items()}
+        click.echo(json.dumps({"ready": diagnosis.ready, "datapath": diagnosis.datapath, **checks}, indent=2))
+    else:
+        for name, findings in sections.items():
+            click.echo("Every switch needs:" if name == "basics" else f"The {name} back end needs:")
+            for finding in findings:
+                click.echo(f"  {'LACKS' if finding.remedy else 'ok':<7}{finding.check}: {finding.detail}")
+                if finding.remedy:
+                    click.echo(f"         -> {finding.remedy}")
+        if diagnosis.ready:
+            click.echo(f"This machine can be a switch, on the {diagnosis.datapath} back end.")
+    if not diagnosis.ready:
+        raise AgentError("this machine cannot be a switch yet; supply the basics and one of the back ends")
+
+
+def _enrolled(home: Home) -> Membership:
+    if membership := home.membership():
+        return membership
+    raise AgentError("this switch is not enrolled; run `hipwan-agent enroll TOKEN` first")
+
+
+async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(work)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(
+            {"time": record.created, "level": record.levelname, "message": super().format(record)}
+        )

@@ -1,0 +1,111 @@
+"""The agent's files: what survives a reboot in one folder, and sockets and logs in another."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hipwan_agent._error import AgentError
+from hipwan_channel import ChannelError, Wiring, decode, encode
+from hipwan_hip import HipError, PrivateIdentity
+
+_log = logging.getLogger(__name__)
+_FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Membership:
+    """What enrolment settled. It is written last, so its presence means that the keys are whole."""
+
+    format: int = _FORMAT
+    name: str
+    datapath_id: int
+    hosts: tuple[str, ...]
+    channel_port: int
+
+
+class Home:
+    def __init__(self, state: Path, run: Path) -> None:
+        self.state = state.absolute()
+        self.run = run.absolute()
+        self.identity_key = self.state / "identity.pem"
+        self.tls_key = self.state / "tls-key.pem"
+        self.certificate = self.state / "certificate.pem"
+        self.ca = self.state / "ca.pem"
+        self.status = self.run / "status.json"
+        self._lock = self.run / "agent.lock"
+        self._membership = self.state / "enrolment.json"
+        self._wiring = self.state / "wiring.json"
+
+    def identity(self) -> PrivateIdentity:
+        try:
+            return PrivateIdentity.from_pem(self.identity_key.read_bytes())
+        except HipError as error:
+            raise AgentError(f"{self.identity_key}: {error}; restore it from a backup") from error
+
+    def membership(self) -> Membership | None:
+        try:
+            membership = decode(Membership, self._membership.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ChannelError as error:
+            raise AgentError(f"{self._membership} is damaged ({error}); delete it and enrol again") from error
+        if membership.format > _FORMAT:
+            raise AgentError(f"{self._membership} was written by a newer agent; upgrade this one")
+        return membership
+
+    def save_membership(self, membership: Membership) -> None:
+        write_durably(self._membership, encode(membership))
+
+    def wiring(self) -> Wiring | None:
+        try:
+            return decode(Wiring, self._wiring.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ChannelError as error:
+            _log.warning("ignoring %s, which the controller will replace: %s", self._wiring, error)
+            return None
+
+    def save_wiring(self, wiring: Wiring) -> None:
+        write_durably(self._wiring, encode(wiring))
+
+    @contextmanager
+    def sole_agent(self) -> Iterator[None]:
+        self.run.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._lock.open("a") as lock:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise AgentError("an agent is already running on this switch; stop it first") from None
+            self.status.unlink(missing_ok=True)
+            yield
+
+    def has_agent(self) -> bool:
+        """Ask, without taking the lock, whether another process holds it."""
+        with self._lock.open("a") as lock:
+            try:
+                os.lockf(lock.fileno(), os.F_TEST, 0)
+            except (BlockingIOError, PermissionError):
+                return True
+        return False
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """Replace a file so that a power cut leaves it wholly old or new. Spare the flash if it is the same."""
+    if path.exists() and path.read_bytes() == data:
+        return
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(path.name + ".new")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

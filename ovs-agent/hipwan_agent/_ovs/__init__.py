@@ -1,0 +1,1 @@
+"""Open vSwitch, through its own command-line tools."""

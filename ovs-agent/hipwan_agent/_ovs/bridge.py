@@ -1,0 +1,102 @@
+"""The agent's own bridge. Other bridges on the machine are left alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv6Address
+from typing import Any
+
+from hipwan_agent._home import Home
+from hipwan_agent._ovs.database import Command, Row, as_map, quoted, select, transact
+from hipwan_channel import Datapath
+
+BRIDGE = "hipwan0"
+
+_COLUMNS = ("name", "type", "options", "ofport_request", "bfd", "error")
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """One port of the bridge."""
+
+    name: str
+    ofport: int
+    type: str = "system"
+    options: Mapping[str, str] = field(default_factory=dict)
+    bfd: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Attached:
+    """The ports that Open vSwitch has now."""
+
+    own: Mapping[str, Attachment]
+    errors: Mapping[str, str]
+    """Why an own port is not working."""
+    foreign: Mapping[str, str]
+    """The bridge of each port that is not ours."""
+
+
+async def create(home: Home, datapath: Datapath, datapath_id: int) -> None:
+    """Make the bridge if it is missing. It forwards nothing without flows, and keeps those that it has."""
+    if datapath is Datapath.USERSPACE:
+        # Without TSO, ping passes and TCP does not. The label is a second VLAN tag. Both are read when a port
+        # is opened, so they go first.
+        tuning = ("other_config:userspace-tso-enable=true", "other_config:vlan-limit=2")
+        await transact(["set", "Open_vSwitch", ".", *tuning])
+    await transact(
+        ["set-ssl", str(home.tls_key), str(home.certificate), str(home.ca)],
+        ["--may-exist", "add-br", BRIDGE],
+        [
+            *("set", "Bridge", BRIDGE, "fail_mode=secure", "protocols=OpenFlow10,OpenFlow13,OpenFlow14"),
+            f"datapath_type={'system' if datapath is Datapath.KERNEL else 'netdev'}",
+            f"other_config:datapath-id={quoted(f'{datapath_id:016x}')}",
+            "other_config:disable-in-band=true",
+        ],
+    )
+
+
+async def point_at(address: IPv4Address | IPv6Address, port: int) -> None:
+    """Name the OpenFlow controller. It is replaced in one step, since going without one wipes the flows."""
+    target = f"ssl:{address}:{port}" if address.version == 4 else f"ssl:[{address}]:{port}"
+    settings = (f"target={quoted(target)}", "connection_mode=out-of-band", "max_backoff=2000")
+    await transact(["--id=@c", "create", "Controller", *settings], ["set", "Bridge", BRIDGE, "controller=@c"])
+
+
+async def attached() -> Attached:
+    bridges, ports, interfaces = await select(
+        Bridge=("name", "ports"), Port=("_uuid", "name"), Interface=_COLUMNS
+    )
+    names = {port["_uuid"]: port["name"] for port in ports}
+    owners = {names[uuid]: bridge["name"] for bridge in bridges for uuid in _as_list(bridge["ports"])}
+    own = [row for row in interfaces if owners.get(row["name"]) == BRIDGE and row["name"] != BRIDGE]
+    return Attached(
+        own={row["name"]: _attachment(row) for row in own},
+        errors={row["name"]: row["error"] for row in own if row["error"]},
+        foreign={row["name"]: owners.get(row["name"], "a bond") for row in interfaces if row not in own},
+    )
+
+
+async def attach_exactly(wanted: Sequence[Attachment], present: Attached) -> bool:
+    """Add, change and remove ports, and say whether any had to be. Those that are right are not touched."""
+    stay = {port.name for port in wanted if present.own.get(port.name) == port} - present.errors.keys()
+    # A port that is wrong or broken is made anew, and in a separate step, or Open vSwitch sees no change.
+    removals: list[Command] = [["del-port", BRIDGE, name] for name in present.own if name not in stay]
+    additions = [command for port in wanted if port.name not in stay for command in _add(port)]
+    for commands in (removals, additions):
+        if commands:
+            await transact(*commands)
+    return bool(removals or additions)
+
+
+def _add(port: Attachment) -> tuple[Command, Command]:
+    columns = (f"type={port.type}", f"ofport_request={port.ofport}")
+    maps = (f"options={as_map(port.options)}", f"bfd={as_map(port.bfd)}")
+    return ["add-port", BRIDGE, port.name], ["set", "Interface", port.name, *columns, *maps]
+
+
+def _attachment(row: Row) -> Attachment:
+    return Attachment(row["name"], row["ofport_request"] or 0, row["type"], row["options"], row["bfd"])
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

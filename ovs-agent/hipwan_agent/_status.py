@@ -1,0 +1,38 @@
+"""What a running agent tells `hipwan-agent status`, through a file."""
+
+from dataclasses import dataclass
+
+from hipwan_agent._home import Home
+from hipwan_channel import ChannelError, Datapath, DropCounters, PortFault, decode, encode
+
+
+@dataclass(frozen=True, kw_only=True)
+class TunnelStatus:
+    peer: str
+    up: bool
+    inbound_spis: tuple[int, ...]
+    outbound_spi: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    datapath: Datapath
+    controller_trouble: str | None
+    revision: int | None
+    tunnels: tuple[TunnelStatus, ...]
+    port_faults: tuple[PortFault, ...]
+    drops: DropCounters
+
+
+def publish(home: Home, status: Status) -> None:
+    draft = home.status.with_suffix(".new")
+    draft.write_bytes(encode(status))
+    draft.replace(home.status)
+
+
+def read(home: Home) -> Status | None:
+    """Return None unless an agent is running and has got going."""
+    try:
+        return decode(Status, home.status.read_bytes()) if home.has_agent() else None
+    except (FileNotFoundError, ChannelError):
+        return None

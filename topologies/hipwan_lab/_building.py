@@ -1,0 +1,116 @@
+"""Bringing a lab up, as an installer would: controller, intent, a token for each switch, agents."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+from hipwan_channel import encode
+from hipwan_lab import _power, _rest
+from hipwan_lab._error import LabError
+from hipwan_lab._lab import Folder, Lab, search_path
+from hipwan_lab._layout import CONTROLLER, WEB_PORT, Kind, Layout
+
+_PACKAGES = {
+    "mnexec": "mininet",
+    "ovs-vswitchd": "openvswitch-switch",
+    "ip": "iproute2",
+    "nft": "nftables",
+    "sysctl": "procps",
+    "nsenter": "util-linux",
+}
+
+
+def build(folder: Folder, layout: Layout, filename: str, intent: bytes) -> Lab:
+    """Return once every tunnel carries traffic. A lab that fails on the way is removed."""
+    require(_PACKAGES)
+    if folder.supervisor() is not None:
+        raise LabError(f'lab "{folder.path.name}" is already up; `hipwan-lab down` it, or set HIPWAN_LAB')
+    folder.remove()
+    folder.path.mkdir(mode=0o700, parents=True)
+    try:
+        lab = _wire(folder, layout)
+        _install(lab, filename, intent)
+        _power.wait_for(lambda: _unfinished(lab))
+    except BaseException:
+        folder.remove()
+        raise
+    return lab
+
+
+def require(packages: dict[str, str]) -> None:
+    """`packages` names the Debian package of each command."""
+    missing = {tool: name for tool, name in packages.items() if not shutil.which(tool, path=search_path())}
+    if missing:
+        raise LabError(f"the lab needs {', '.join(missing)}; apt install {' '.join(missing.values())}")
+
+
+def _wire(folder: Folder, layout: Layout) -> Lab:
+    folder.layout.write_bytes(encode(layout))
+    with _loopback_listener() as web, folder.log.open("w") as log:
+        folder.port.write_text(str(web.getsockname()[1]))
+        namespaces = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
+        program = [sys.executable, "-m", "hipwan_lab._supervisor", str(folder.path), str(web.fileno())]
+        supervisor = subprocess.Popen(
+            [*namespaces, *program],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            env={**os.environ, "PATH": search_path()},
+            pass_fds=[web.fileno()],
+            start_new_session=True,
+        )
+
+    def awaited() -> str | None:
+        if supervisor.poll() is not None:
+            last_words = folder.log.read_text().strip().rpartition("\n")[2]
+            raise LabError(f"Mininet could not build the network: {last_words}")
+        return None if folder.pids.exists() else "Mininet has not built the network"
+
+    try:
+        _power.wait_for(awaited)
+    except BaseException:
+        supervisor.kill()
+        raise
+    return Lab(folder)
+
+
+def _loopback_listener() -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", WEB_PORT))
+    except OSError:
+        return socket.create_server(("127.0.0.1", 0))
+
+
+def _install(lab: Lab, filename: str, intent: bytes) -> None:
+    def enrol(switch: str) -> None:
+        token = _rest.call(lab, "POST", f"switches/{switch}/tokens")["token"]
+        lab.run(switch, ["hipwan-agent", "enroll", token])
+
+    switches = [node.name for node in lab.layout.of_kind(Kind.SWITCH)]
+    # The controller is the slowest to start.
+    nodes = sorted(lab.layout.nodes, key=lambda node: node.name != CONTROLLER)
+    with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:
+        list(pool.map(lambda node: _power.power_up(lab, node), nodes))
+        _power.await_controller(lab)
+        _rest.call(lab, "PUT", f"intent?filename={quote(filename)}", intent)
+        list(pool.map(enrol, switches))
+    for switch in switches:
+        _power.start_agent(lab, switch)
+
+
+def _unfinished(lab: Lab) -> str | None:
+    status = _rest.call(lab, "GET", "status")
+    for switch in status["switches"]:
+        if not switch["online"]:
+            _power.check_running(lab, switch["name"], "hipwan-agent", "agent.log")
+    lacks = [
+        f"{s['name']} is not programmed" for s in status["switches"] if s["revision"] != status["revision"]
+    ]
+    lacks += [f"tunnel {t['a']}-{t['b']} is {t['state']}" for t in status["tunnels"] if t["state"] != "up"]
+    alarms = [f"{alarm['switch']}: {alarm['message']}" for alarm in status["alarms"]]
+    return "; ".join(alarms + lacks) if lacks else None

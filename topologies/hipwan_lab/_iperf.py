@@ -1,0 +1,27 @@
+"""One TCP stream between two hosts."""
+
+import json
+from collections.abc import Sequence
+from ipaddress import IPv4Address
+
+from hipwan_lab import _power
+from hipwan_lab._error import LabError
+from hipwan_lab._lab import Lab
+
+
+def tcp_throughput(lab: Lab, client: str, server: str, address: IPv4Address, options: Sequence[str]) -> float:
+    """Return the megabits a second that arrived."""
+    log = lab.disk(server) / "iperf3.log"
+    log.unlink(missing_ok=True)
+    lab.spawn(server, ["iperf3", "--server", "--one-off", "--forceflush"], log.name)
+
+    def starting() -> str | None:
+        _power.check_running(lab, server, "iperf3", log.name)
+        return None if "listening" in log.read_text() else f"iperf3 has not started in {server}"
+
+    _power.wait_for(starting)
+    command = ["iperf3", "--client", str(address), "--json", "--connect-timeout", "10000", *options]
+    result = json.loads(lab.run(client, command))
+    if "error" in result:
+        raise LabError(f"no TCP from {client} to {server}: {result['error']}")
+    return float(result["end"]["sum_received"]["bits_per_second"]) / 1e6

@@ -1,0 +1,133 @@
+"""Switching nodes on and off."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hipwan_lab import _rest
+from hipwan_lab._error import LabError
+from hipwan_lab._lab import Lab
+from hipwan_lab._layout import CONTROLLER, WAN, WEB_PORT, Kind, Node
+
+# Generous, since an emulated machine is some twenty times slower than a real one.
+PATIENCE = 240.0
+
+_OPEN_VSWITCH = """
+[ -e "$OVS_DBDIR/conf.db" ] || ovsdb-tool create
+ovsdb-server --remote="punix:$OVS_RUNDIR/db.sock" --pidfile --detach --log-file -vconsole:off -vsyslog:off
+ovs-vsctl --no-wait init
+ovs-vswitchd --pidfile --detach --log-file -vconsole:off -vsyslog:off
+"""
+_DELAY_LINE = """
+tuntap add dev delay mode tun
+link set delay up mtu {mtu} txqueuelen 10000
+route add default dev delay table 100
+rule add priority 100 iif delay lookup main
+rule add priority 101 iif lo lookup main
+rule add priority 102 lookup 100
+"""
+_ROUTING = "net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.default.rp_filter=0"
+
+
+def start(lab: Lab, name: str) -> None:
+    node = _switchable(lab, name)
+    if not _off_marker(lab, name).exists():
+        raise LabError(f"{name} is running; `hipwan-lab stop {name}` first")
+    _off_marker(lab, name).unlink()
+    power_up(lab, node)
+    if node.kind is Kind.SWITCH:
+        start_agent(lab, name)
+    elif node.kind is Kind.CONTROLLER:
+        await_controller(lab)
+
+
+def stop(lab: Lab, name: str) -> None:
+    """Pull the cables first, so that no dying process gets to say goodbye."""
+    _switchable(lab, name)
+    network = (lab.namespaces(name) / "net").readlink()
+    with lab.folder.call() as supervisor:
+        supervisor.send(name.encode())
+        supervisor.recv(1)
+    while doomed := lab.processes_in(network):
+        for pid in doomed:
+            lab.kill(pid)
+    shutil.rmtree(lab.disk(name) / "run", ignore_errors=True)
+    _off_marker(lab, name).touch()
+
+
+def power_up(lab: Lab, node: Node) -> None:
+    """Bring up a node's interfaces, and all that it runs except an agent."""
+    (lab.disk(node.name) / "run").mkdir(parents=True, exist_ok=True)
+    if node.kind is Kind.ROUTER:
+        lab.run(node.name, ["sysctl", "-qw", *_ROUTING.split()])
+    elif node.kind is Kind.FITTING:
+        lab.run(
+            node.name, ["sysctl", "-qew", *(f"net.ipv6.conf.{x}.disable_ipv6=1" for x in ("all", "default"))]
+        )
+    lab.run(node.name, ["ip", "-batch", "-"], "\n".join(node.setup))
+    if node.nat_rules:
+        lab.run(node.name, ["nft", "-f", "-"], node.nat_rules)
+    if node.name == WAN and lab.layout.delay_us:
+        lab.run(WAN, ["ip", "-batch", "-"], _DELAY_LINE.format(mtu=lab.layout.mtu))
+        lab.spawn(
+            WAN, [sys.executable, "-m", "hipwan_lab._delay", "delay", str(lab.layout.delay_us)], "delay.log"
+        )
+    if node.kind is Kind.SWITCH:
+        lab.run(node.name, ["sh", "-ec", _OPEN_VSWITCH])
+    elif node.kind is Kind.CONTROLLER:
+        start_controller(lab)
+
+
+def start_controller(lab: Lab) -> None:
+    data, address = lab.disk(CONTROLLER) / "data", lab.layout.node(CONTROLLER).address
+    options = ["--data", str(data), "--advertise", str(address), "--web-listen", f"0.0.0.0:{WEB_PORT}"]
+    lab.spawn(CONTROLLER, ["hipwan", "serve", *options], "controller.log")
+
+
+def start_agent(lab: Lab, switch: str) -> None:
+    lab.spawn(switch, ["hipwan-agent", "run", "--datapath", lab.layout.node(switch).datapath], "agent.log")
+
+
+def await_controller(lab: Lab) -> None:
+    def awaited() -> str | None:
+        check_running(lab, CONTROLLER, "hipwan", "controller.log")
+        try:
+            _rest.call(lab, "GET", "status")
+        except OSError as error:
+            return f"the controller does not answer ({error}); see {lab.disk(CONTROLLER) / 'controller.log'}"
+        return None
+
+    wait_for(awaited)
+
+
+def check_running(lab: Lab, node: str, command: str, log: str) -> None:
+    # A process shows no command line for an instant as it starts another program.
+    for _ in range(3):
+        if any(f"{command} " in line for line in lab.processes(node).values()):
+            return
+        time.sleep(0.1)
+    last_words = (lab.disk(node) / log).read_text().strip().rpartition("\n")[2]
+    raise LabError(f"{command} ended in {node}: {last_words.removeprefix('Error: ')}")
+
+
+def wait_for(awaited: Callable[[], str | None]) -> None:
+    """Poll until `awaited` has nothing left to name."""
+    deadline = time.monotonic() + PATIENCE
+    pause = 0.05
+    while missing := awaited():
+        if time.monotonic() > deadline:
+            raise LabError(f"after {PATIENCE:.0f} s, {missing}")
+        time.sleep(pause := min(1.0, pause * 1.1))
+
+
+def _switchable(lab: Lab, name: str) -> Node:
+    node = lab.layout.node(name)
+    if node.kind in (Kind.ROUTER, Kind.FITTING):
+        raise LabError(f"{name} has no power switch; use `hipwan-lab cut` to break the WAN")
+    return node
+
+
+def _off_marker(lab: Lab, name: str) -> Path:
+    return lab.disk(name) / "off"

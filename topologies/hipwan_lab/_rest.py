@@ -1,0 +1,32 @@
+"""The lab's calls to its controller. It has no way in but REST, like any other operator."""
+
+import http.client
+import json
+import ssl
+from typing import Any
+from urllib.parse import urlsplit
+
+from hipwan_lab._error import LabError
+from hipwan_lab._lab import Lab
+
+_TIMEOUT = 60.0
+
+
+def call(lab: Lab, method: str, path: str, body: bytes | None = None) -> Any:
+    """Raises OSError while the controller does not answer."""
+    credentials = lab.credentials()
+    tls = ssl.create_default_context(cafile=credentials["HIPWAN_CA"])
+    connection = http.client.HTTPSConnection(
+        urlsplit(credentials["HIPWAN_URL"]).netloc, context=tls, timeout=_TIMEOUT
+    )
+    try:
+        connection.request(
+            method, f"/api/v1/{path}", body, {"Authorization": f"Bearer {credentials['HIPWAN_TOKEN']}"}
+        )
+        response = connection.getresponse()
+        answer = json.load(response)
+    finally:
+        connection.close()
+    if response.status >= http.client.BAD_REQUEST:
+        raise LabError(f"the lab's controller refused: {answer.get('detail')}")
+    return answer

@@ -1,0 +1,149 @@
+"""The `lab:` section of a network file, checked against the rest of it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+from hipwan_controller.intent import Intent, Role, parse_intent, read_document
+from hipwan_lab._layout import CONTROLLER, UPLINK, WAN
+
+_MOST_SITES = 250
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_MICROSECONDS = {"us": 1, "ms": 1_000, "s": 1_000_000}
+
+_Complaint = tuple[tuple[str | int, ...], str]
+
+
+def _addresses(value: Any) -> tuple[IPv4Interface | IPv6Interface, ...]:
+    texts = [str(text) for text in (value if isinstance(value, list) else [value])]
+    try:
+        if all("/" in text for text in texts):
+            return tuple(map(ip_interface, texts))
+    except ValueError:
+        pass
+    raise ValueError("write an address with its prefix length, such as 198.18.0.1/24")
+
+
+def _mac(value: Any) -> str:
+    digits = re.sub(r"[:.-]", "", str(value)).lower()
+    if not re.fullmatch(r"[0-9a-f]{12}", digits) or int(digits[:2], 16) & 1 or not int(digits, 16):
+        raise ValueError("write a unicast MAC address, such as 02:00:00:00:00:01")
+    return bytes.fromhex(digits).hex(":")
+
+
+def _microseconds(value: Any) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(us|ms|s)|0", str(value))
+    if not found:
+        raise ValueError("write a time with its unit, such as 10ms")
+    if (delay := round(float(found[1] or 0) * _MICROSECONDS[found[2] or "s"])) > _MICROSECONDS["s"]:
+        raise ValueError("the delay can be 1s at most")
+    return delay
+
+
+def _no_cables(value: Any) -> Any:
+    if value:
+        raise ValueError("cables between LANs are not supported by this version, which has no loop guard")
+    return None
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Host(_Section):
+    switch: str
+    interface: str
+    address: Annotated[tuple[IPv4Interface | IPv6Interface, ...], PlainValidator(_addresses)] = ()
+    mac: Annotated[str | None, PlainValidator(_mac)] = None
+
+
+class Wan(_Section):
+    mtu: int = Field(default=1500, ge=1280, le=9000)
+    delay: Annotated[int, PlainValidator(_microseconds)] = 0
+    """One way, in microseconds."""
+
+
+class LabSection(_Section):
+    hosts: dict[str, Host] = {}
+    nat: dict[str, list[str]] = {}
+    wan: Wan = Wan()
+    datapath: dict[str, Literal["kernel", "userspace"]] = {}
+    cables: Annotated[None, BeforeValidator(_no_cables)] = None
+
+
+@dataclass(frozen=True)
+class Scenario:
+    filename: str
+    text: bytes
+    intent: Intent
+    lab: LabSection
+
+
+def read_scenario(text: bytes, filename: str) -> Scenario:
+    """Raises IntentError, with the line at fault."""
+    document = read_document(text, filename)
+    intent, lab = parse_intent(document), document.section("lab", LabSection)
+    for path, message in (*_check_names(intent, lab), *_check_hosts(intent, lab), *_check_wan(intent, lab)):
+        raise document.error(path, message)
+    return Scenario(filename, text, intent, lab)
+
+
+def _undefined(switch: str, intent: Intent) -> str:
+    close = get_close_matches(switch, intent.switches, 1)
+    return f'switch "{switch}" is not defined; ' + (
+        f'did you mean "{close[0]}"?' if close else "add it to switches"
+    )
+
+
+def _check_names(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    taken = {CONTROLLER, WAN}
+    for path, names in (
+        (("switches",), intent.switches),
+        (("lab", "hosts"), lab.hosts),
+        (("lab", "nat"), lab.nat),
+    ):
+        for name in names:
+            if name in taken:
+                yield (*path, name), f'the lab already has a node "{name}"; choose another name'
+            elif not _NAME.fullmatch(name):
+                yield (*path, name), f'"{name}" cannot name a node; use letters, digits, "-", "_" and "."'
+            taken.add(name)
+
+
+def _check_hosts(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    for name, host in lab.hosts.items():
+        if host.switch not in intent.switches:
+            yield ("lab", "hosts", name, "switch"), _undefined(host.switch, intent)
+        elif (
+            host.interface in (UPLINK, "lo")
+            or not _NAME.fullmatch(host.interface)
+            or len(host.interface) > 15
+        ):
+            yield ("lab", "hosts", name, "interface"), f'a host cannot plug into "{host.interface}"; try lan0'
+    for switch in lab.datapath.keys() - intent.switches.keys():
+        yield ("lab", "datapath", switch), _undefined(switch, intent)
+
+
+def _check_wan(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    if len(intent.switches) + len(lab.nat) > _MOST_SITES:
+        yield (
+            ("switches",),
+            f"a lab holds {_MOST_SITES} switches and NAT routers at most; try a part of the network",
+        )
+    hidden: set[str] = set()
+    for router, names in lab.nat.items():
+        for index, name in enumerate(names):
+            path = ("lab", "nat", router, index)
+            switch = intent.switches.get(name)
+            if switch is None:
+                yield path, _undefined(name, intent)
+            elif name in hidden:
+                yield path, f'switch "{name}" is behind a NAT already; list it once'
+            elif switch.role is Role.HUB and switch.endpoint is None:
+                yield path, f'no spoke could find hub "{name}" behind a NAT; give it an endpoint'
+            hidden.add(name)
