@@ -121,7 +121,9 @@ class _Drawing:
         for name, host in hosts.items():
             box = self.boxes[name] = _Box(Kind.HOST)
             box.setup += [f"address add {a} dev eth0{' nodad' * (a.version == 6)}" for a in host.address]
-            plugs.append(Plug(node=name, interface="eth0", mac=host.mac))
+            plugs.append(Plug(node=name, interface="eth0"))
+            if host.mac:
+                box.setup.append(f"link set eth0 address {host.mac}")
         if len(plugs) == 1:
             self._join(port, plugs[0])
             return

@@ -46,7 +46,6 @@ class Node:
 class Plug:
     node: str
     interface: str
-    mac: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,7 +33,7 @@ class _Network:
         self._nodes = {node.name: self._new_node(node.name) for node in layout.nodes}
         for cable in layout.cables:
             a, b = cable.a, cable.b
-            names = {"intfName1": a.interface, "intfName2": b.interface, "addr1": a.mac, "addr2": b.mac}
+            names = {"intfName1": a.interface, "intfName2": b.interface}
             down = {"params1": {"up": None}, "params2": {"up": None}}
             Link(self._nodes[a.node], self._nodes[b.node], **names, **down)
         self._publish()
