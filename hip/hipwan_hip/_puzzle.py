@@ -9,7 +9,7 @@ from ._hit import Hit, HitSuite
 from ._packet import Packet, Parameter, Tag, parameter
 
 _LIFETIME_EXPONENT = 7
-LIFETIME = 2**_LIFETIME_EXPONENT
+LIFETIME = 1 << _LIFETIME_EXPONENT
 
 
 @dataclass(frozen=True)
