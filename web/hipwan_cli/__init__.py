@@ -1,0 +1,5 @@
+"""The `hipwan` command."""
+
+from hipwan_cli._main import main
+
+__all__ = ["main"]

@@ -41,6 +41,10 @@ class Document:
             node = node.child(step) or node
         return Problem(filename=self.filename, line=node.line, message=message, path=path)
 
+    def to_json(self) -> str:
+        """The same file as JSON: without its comments, and with every single value a string or null."""
+        return json.dumps(self._root.plain(), indent=2) + "\n"
+
     def _validated(self, node: Node | None, prefix: KeyPath, model: type[_Model]) -> _Model:
         value = node.plain() if node else None
         try:

@@ -89,7 +89,9 @@ def _syntax_error(error: MarkedYAMLError) -> UnreadableError:
     problem = str(error.problem)
     if "'\\t'" in problem:
         return UnreadableError(line, "this line is indented with a tab, which YAML forbids; use spaces")
-    if "mapping values are not allowed" in problem:
+    if "'`'" in problem:
+        problem = "a backtick cannot start a value; remove any Markdown fence around the file"
+    elif "mapping values are not allowed" in problem:
         problem = "unexpected colon; check the indentation and the line above, or put the value in quotes"
     elif "expected <block end>" in problem:
         problem = "this does not line up with what comes before; check the indentation and any quotes"

@@ -1,0 +1,142 @@
+"""The schema. A change here needs a revision in `hipwan_migrations`."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, MetaData, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, registry, relationship
+
+
+class _UtcTime(TypeDecorator[datetime]):
+    """SQLite forgets the zone, so all times go in as UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
+
+
+class Row(DeclarativeBase):
+    # SQLite can alter only a constraint that has a name.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    registry = registry(metadata=metadata, type_annotation_map={str: Text, datetime: _UtcTime})
+
+
+class RevisionRow(Row):
+    """Never changed once written. Number 0 is the empty intent of a new controller."""
+
+    __tablename__ = "revisions"
+
+    number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    created_at: Mapped[datetime]
+    author: Mapped[str]
+    intent: Mapped[str]
+    """The checked intent as JSON, so that a stricter parser in a later release cannot lock it away."""
+
+
+class DocumentRow(Row):
+    """A network file as the operator wrote it. Files that differ only in wording share a revision."""
+
+    __tablename__ = "documents"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    revision: Mapped[int] = mapped_column(ForeignKey("revisions.number"))
+    created_at: Mapped[datetime]
+    author: Mapped[str]
+    filename: Mapped[str]
+    text: Mapped[str]
+
+
+class NumberRow(Row):
+    __tablename__ = "numbers"
+    __table_args__ = (UniqueConstraint("series", "number"),)
+
+    series: Mapped[str] = mapped_column(primary_key=True)
+    owner: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int]
+
+
+class SeriesRow(Row):
+    __tablename__ = "number_series"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last_given: Mapped[int]
+
+
+class EnrolmentRow(Row):
+    __tablename__ = "enrolments"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    switch: Mapped[str] = mapped_column(unique=True)
+    datapath_id: Mapped[str] = mapped_column(unique=True)
+    """In hexadecimal, since SQL has no unsigned 64-bit integer."""
+    identity: Mapped[str]
+    certificate: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class EnrolmentTokenRow(Row):
+    __tablename__ = "enrolment_tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    switch: Mapped[str]
+    hosts: Mapped[list[str]] = mapped_column(JSON)
+    """Where the token tells its switch to find the controller."""
+    author: Mapped[str]
+    created_at: Mapped[datetime]
+    expires_at: Mapped[datetime]
+    used_at: Mapped[datetime | None]
+
+
+class SightingRow(Row):
+    __tablename__ = "sightings"
+
+    switch: Mapped[str] = mapped_column(primary_key=True)
+    last_seen: Mapped[datetime]
+    address: Mapped[str]
+    revision: Mapped[int | None]
+    datapath: Mapped[str]
+    software: Mapped[str]
+    drops: Mapped[dict[str, int]] = mapped_column(JSON)
+
+
+class UserRow(Row):
+    __tablename__ = "users"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    password_hash: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class ApiTokenRow(Row):
+    __tablename__ = "api_tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    created_at: Mapped[datetime]
+
+    user: Mapped[UserRow] = relationship()
+
+
+class LoginRow(Row):
+    """A browser that has logged in."""
+
+    __tablename__ = "logins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    expires_at: Mapped[datetime]
+
+    user: Mapped[UserRow] = relationship()

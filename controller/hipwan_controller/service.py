@@ -1,0 +1,26 @@
+"""The service layer: all that pages and REST may ask of a controller."""
+
+from hipwan_controller._controller import Controller, Settings
+from hipwan_controller._refusals import (
+    ConflictError,
+    DeniedError,
+    MalformedError,
+    RefusedError,
+    StartError,
+    StoreError,
+    UnknownError,
+)
+from hipwan_controller._status import Status
+
+__all__ = [
+    "ConflictError",
+    "Controller",
+    "DeniedError",
+    "MalformedError",
+    "RefusedError",
+    "Settings",
+    "StartError",
+    "Status",
+    "StoreError",
+    "UnknownError",
+]

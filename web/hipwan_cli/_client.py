@@ -1,0 +1,114 @@
+"""Talking REST to a controller, with the standard library alone so that commands start fast."""
+
+import http.client
+import json
+import os
+import ssl
+import urllib.error
+import urllib.request
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from hipwan_cli._output import CommandError
+
+_PATIENCE = 120
+_SOURCE_IT = "run `. DATA/admin.env`, where DATA is the controller's data folder"
+
+
+class UnreachableError(CommandError):
+    pass
+
+
+class Client:
+    """The controller that the environment names."""
+
+    def __init__(self) -> None:
+        self._url = _required("HIPWAN_URL").rstrip("/")
+        self._token = _required("HIPWAN_TOKEN")
+        # No handler for redirects, which would carry the token elsewhere, nor for any scheme but https.
+        self._opener = urllib.request.OpenerDirector()
+        if not _is_loopback(_host(self._url)):
+            self._opener.add_handler(urllib.request.ProxyHandler())
+        self._opener.add_handler(urllib.request.HTTPSHandler(context=_trust()))
+
+    def call(self, method: str, path: str, body: bytes | None = None, *, timeout: float = _PATIENCE) -> Any:
+        try:
+            return json.loads(self.fetch(method, path, body, accept="application/json", timeout=timeout))
+        except ValueError as error:
+            raise CommandError(
+                f"{self._url} does not answer as a controller would; check HIPWAN_URL"
+            ) from error
+
+    def fetch(
+        self, method: str, path: str, body: bytes | None = None, *, accept: str, timeout: float = _PATIENCE
+    ) -> bytes:
+        headers = {"Authorization": f"Bearer {self._token}", "Accept": accept}
+        request = urllib.request.Request(f"{self._url}/api/v1{path}", body, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=timeout) as response:
+                content: bytes = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            raise self._failure(error) from error
+        if response.status >= 300:
+            raise self._refusal(response.status, content)
+        return content
+
+    def _failure(self, error: object) -> CommandError:
+        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            if "mismatch" in cause.verify_message:
+                remedy = "put a name that it was given with --advertise in HIPWAN_URL"
+            else:
+                remedy = "set HIPWAN_CA to a copy of ca.pem from its data folder"
+            return CommandError(f"cannot trust {self._url}: {cause.verify_message.rstrip('.')}; {remedy}")
+        return UnreachableError(
+            f"no answer from {self._url}: {getattr(cause, 'strerror', None) or cause}; "
+            "check HIPWAN_URL, and that `hipwan serve` is running"
+        )
+
+    def _refusal(self, status: int, content: bytes) -> CommandError:
+        if status == 401:
+            return CommandError(f"the controller does not accept HIPWAN_TOKEN; {_SOURCE_IT}")
+        try:
+            problem = json.loads(content)
+            return CommandError(problem["detail"], {key: problem[key] for key in {"problems"} & set(problem)})
+        except (ValueError, KeyError, TypeError):
+            return CommandError(f"{self._url} answered with HTTP status {status}; check HIPWAN_URL")
+
+
+def _required(name: str) -> str:
+    value = os.environ.get(name, "").strip()
+    if not value:
+        raise CommandError(f"{name} is not set; {_SOURCE_IT}")
+    if not (value.isascii() and value.isprintable()):
+        raise CommandError(f"{name} holds a character that cannot be part of it; {_SOURCE_IT}")
+    return value
+
+
+def _host(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "https" and parts.hostname and parts.port != 0:
+            return parts.hostname.encode("idna").decode()
+    except ValueError:
+        pass
+    raise CommandError(f"HIPWAN_URL is {url}; write it as https://HOST:PORT")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _trust() -> ssl.SSLContext:
+    path = os.environ.get("HIPWAN_CA") or None
+    try:
+        return ssl.create_default_context(cafile=path)
+    except OSError as error:
+        cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise CommandError(
+            f"cannot use HIPWAN_CA, {path}: {cause}; set it to a copy of the controller's ca.pem"
+        ) from error

@@ -1,0 +1,35 @@
+"""The list of commands, and how a failure ends one."""
+
+import io
+import sys
+
+import click
+
+from hipwan_cli._operate import apply, export, status, token
+from hipwan_cli._serve import serve
+
+
+@click.group(commands=[serve, apply, export, status, token], context_settings={"max_content_width": 100})
+@click.version_option(package_name="hipwan", message="hipwan %(version)s")
+def hipwan() -> None:
+    """Run and operate a hipwan controller.
+
+    All commands but `serve` find the controller through HIPWAN_URL, HIPWAN_TOKEN and HIPWAN_CA. The file
+    admin.env in its data folder sets all three.
+    """
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(hipwan.main(sys.argv[1:] or ["--help"], prog_name="hipwan", standalone_mode=False))
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "hipwan"
+        click.echo(f"hipwan: {error.format_message()} See `{command} --help`.", err=True)
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)

@@ -1,0 +1,137 @@
+"""The commands that work through REST."""
+
+import json
+import re
+import sys
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import click
+
+from hipwan_cli._client import Client, UnreachableError
+from hipwan_cli._output import CommandError, json_option, print_json
+from hipwan_cli._status_text import render_status
+
+_POLL_INTERVAL = 0.1
+_POLL_PATIENCE = 10
+
+
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+    if match := re.fullmatch(r"([0-9]{1,8})([smh]?)", text):
+        return int(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
+    raise click.BadParameter("write a time such as 90s or 5m.")
+
+
+@click.command()
+@click.argument("file")
+@click.option("--wait", is_flag=True, help="Return only when every enrolled switch runs the revision.")
+@click.option("--timeout", default="60s", show_default=True, callback=_seconds, help="How long --wait waits.")
+@json_option
+def apply(file: str, wait: bool, timeout: int, as_json: bool) -> None:
+    """Make a network file the whole intent.
+
+    FILE is YAML or JSON; - is standard input. A file with any fault changes nothing.
+    """
+    data = _read(file)
+    client = Client()
+    query = urlencode({"filename": "stdin" if file == "-" else click.format_filename(file)})
+    applied = client.call("PUT", f"/intent?{query}", data)
+    if not as_json:
+        outcome = "Applied as" if applied["changed"] else "No change; the intent is still"
+        click.echo(f"{outcome} revision {applied['revision']}.")
+    if wait:
+        count = _wait_for_switches(client, applied, timeout)
+        if not as_json:
+            click.echo(f"Every enrolled switch runs it ({count})." if count else "No switch is enrolled yet.")
+    if as_json:
+        print_json(applied)
+
+
+@click.command()
+@json_option
+def export(as_json: bool) -> None:
+    """Print the network file as it was last applied."""
+    accept = "application/json" if as_json else "application/yaml"
+    click.echo(Client().fetch("GET", "/intent", accept=accept), nl=False)
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the switches, tunnels and alarms."""
+    current = Client().call("GET", "/status")
+    if as_json:
+        print_json(current)
+    else:
+        click.echo(render_status(current))
+
+
+@click.command()
+@click.argument("switch")
+@click.option("--expires", metavar="TIME", help="How long it is good for, from 1s to 365d.  [default: 30d]")
+@json_option
+def token(switch: str, expires: str | None, as_json: bool) -> None:
+    """Print a token with which SWITCH can enrol once."""
+    if not re.fullmatch(r"[\w-]+", switch):
+        raise CommandError(f"{json.dumps(switch)} cannot be the name of a switch; `hipwan status` lists them")
+    order = {} if expires is None else {"expires": expires}
+    issued = Client().call("POST", f"/switches/{quote(switch)}/tokens", json.dumps(order).encode())
+    if as_json:
+        print_json(issued)
+        return
+    click.echo(issued["token"])
+    until = datetime.fromisoformat(issued["expires_at"]).astimezone()
+    click.echo(f"On {switch}, run `hipwan-agent enroll TOKEN` before {until:%Y-%m-%d %H:%M %Z}.", err=True)
+    if issued["already_enrolled"]:
+        click.echo(
+            f"{switch} is already enrolled, so the token works only with its present identity.", err=True
+        )
+
+
+def _read(file: str) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise CommandError(f"cannot read {file}: {error.strerror}; name a network file") from error
+
+
+def _wait_for_switches(client: Client, applied: dict[str, Any], timeout: int) -> int:
+    """Return how many switches are enrolled, once none of them lags."""
+    deadline = time.monotonic() + timeout
+    revision = applied["revision"]
+    while True:
+        is_last_try = time.monotonic() >= deadline
+        try:
+            switches = client.call("GET", "/status", timeout=_POLL_PATIENCE)["switches"]
+        except UnreachableError as error:
+            # The change is stored, and a controller that restarts carries on with it.
+            if is_last_try:
+                raise CommandError(
+                    f"revision {revision} is stored, but then: {error.message}", applied
+                ) from error
+        else:
+            enrolled = [switch for switch in switches if switch["enrolled"]]
+            lagging = [switch for switch in enrolled if not _runs(switch, revision)]
+            if not lagging:
+                return len(enrolled)
+            if is_last_try:
+                raise CommandError(
+                    f"after {timeout} s, revision {revision} is stored but does not run on "
+                    f"{', '.join(map(_why_lagging, lagging))}; see `hipwan status`",
+                    {**applied, "lagging": [switch["name"] for switch in lagging]},
+                )
+        time.sleep(_POLL_INTERVAL)
+
+
+def _runs(switch: dict[str, Any], revision: int) -> bool:
+    return switch["revision"] is not None and switch["revision"] >= revision
+
+
+def _why_lagging(switch: dict[str, Any]) -> str:
+    if not switch["online"]:
+        return f"{switch['name']} (offline)"
+    held = "no revision yet" if switch["revision"] is None else f"at revision {switch['revision']}"
+    return f"{switch['name']} ({held})"

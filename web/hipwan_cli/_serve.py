@@ -1,0 +1,117 @@
+"""`hipwan serve`: the only command that needs the controller's own dependencies."""
+
+import logging
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hipwan_cli import _addresses
+from hipwan_cli._output import CommandError, json_option, print_json
+
+_log = logging.getLogger(__name__)
+
+_PORT = click.IntRange(0, 65535)
+
+
+def _default_data() -> Path:
+    if os.geteuid() == 0:
+        return Path("/var/lib/hipwan")
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "hipwan"
+
+
+@click.command()
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=_default_data,
+    metavar="DIR",
+    help="Where keys, credentials and the database live.  "
+    "[default: /var/lib/hipwan for root, else ~/.local/share/hipwan]",
+)
+@click.option("--database", metavar="URL", help="An SQLAlchemy URL.  [default: SQLite in DIR/hipwan.db]")
+@click.option(
+    "--advertise",
+    multiple=True,
+    type=_addresses.advertised_name,
+    metavar="NAME",
+    help="A name or address at which switches reach this controller; may be repeated.  "
+    "[default: this machine's IPv4 addresses]",
+)
+@click.option(
+    "--web-listen",
+    type=_addresses.listening_address,
+    default=_addresses.EVERYWHERE,
+    show_default=True,
+    metavar="ADDRESS[:PORT]",
+    help="Where pages, REST and enrolment listen.",
+)
+@click.option(
+    "--switch-listen",
+    type=_addresses.listening_host,
+    default=_addresses.EVERYWHERE,
+    show_default=True,
+    metavar="ADDRESS",
+    help="Where OpenFlow and the agent channel listen.",
+)
+@click.option("--web-port", type=_PORT, default=8443, show_default=True, metavar="PORT", help="HTTPS.")
+@click.option(
+    "--openflow-port", type=_PORT, default=6653, show_default=True, metavar="PORT", help="OpenFlow."
+)
+@click.option("--channel-port", type=_PORT, default=6654, show_default=True, metavar="PORT", help="Agents.")
+@click.option("--reset-admin", is_flag=True, help="Replace the password and API token of user admin.")
+@json_option
+def serve(**options: Any) -> None:
+    """Run the controller until SIGTERM or Ctrl-C.
+
+    The first start makes a CA and the user admin, and says where the credentials are. Port 0 picks a free
+    port. With --json, one line gives the URL and the ports once the controller is ready.
+    """
+    try:
+        import hipwan_web
+        from hipwan_controller.service import Settings, StartError, StoreError
+    except ModuleNotFoundError as error:
+        raise CommandError(
+            f"serving needs the [controller] extra, and {error.name} is missing; "
+            "in a checkout of hipwan, run: pip install '.[controller]'"
+        ) from error
+
+    _log_to_stderr()
+    web_host, web_port = options["web_listen"]
+    settings = Settings(
+        data=options["data"],
+        database=options["database"],
+        advertised=tuple(dict.fromkeys(options["advertise"])) or _addresses.own_names(web_host),
+        local_host=_addresses.reach_locally(web_host),
+        switch_host=options["switch_listen"],
+        openflow_port=options["openflow_port"],
+        channel_port=options["channel_port"],
+        reset_admin=options["reset_admin"],
+    )
+
+    def announce(listening: hipwan_web.Listening) -> None:
+        _log.info("new switches are told to find this controller at %s", ", ".join(settings.advertised))
+        _log.info(
+            "ready: pages and REST at %s, OpenFlow on port %d, agents on port %d, data in %s",
+            listening.url,
+            listening.openflow_port,
+            listening.channel_port,
+            settings.data,
+        )
+        if options["as_json"]:
+            print_json(asdict(listening))
+
+    try:
+        hipwan_web.serve(
+            settings, web_host, options["web_port"] if web_port is None else web_port, on_ready=announce
+        )
+    except (StartError, StoreError) as error:
+        raise CommandError(str(error)) from error
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    for package in ("hipwan_cli", "hipwan_controller", "hipwan_web"):
+        logging.getLogger(package).setLevel(logging.INFO)

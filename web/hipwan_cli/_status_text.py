@@ -1,0 +1,63 @@
+"""The status as a person reads it in a terminal."""
+
+from datetime import datetime
+from typing import Any
+
+import click
+
+_HEADINGS = ("SWITCH", "ROLE", "STATE", "REVISION", "ADDRESS", "LAST SEEN", "HIT")
+_COLOURS = {"online": "green", "offline": "red"}
+
+
+def render_status(status: dict[str, Any]) -> str:
+    switches, tunnels = status["switches"], status["tunnels"]
+    if not switches:
+        return f"Revision {status['revision']} has no switches. Add some with `hipwan apply FILE`."
+    online = sum(switch["online"] for switch in switches)
+    troubled = [tunnel for tunnel in tunnels if tunnel["state"] != "up"]
+    summary = (
+        f"Revision {status['revision']}: {online} of {len(switches)} switches online, "
+        f"{len(tunnels) - len(troubled)} of {len(tunnels)} tunnels up."
+    )
+    paragraphs = [
+        [summary],
+        _table([_HEADINGS, *map(_row, switches)]),
+        [f"tunnel {tunnel['a']} - {tunnel['b']}: {tunnel['state']}" for tunnel in troubled],
+        [_alarm(alarm) for alarm in status["alarms"]],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _row(switch: dict[str, Any]) -> tuple[str, ...]:
+    state = "online" if switch["online"] else "offline" if switch["enrolled"] else "not enrolled"
+    seen = switch["last_seen"] and _local_time(switch["last_seen"])
+    cells = (
+        switch["name"],
+        switch["role"],
+        state,
+        switch["revision"],
+        switch["address"],
+        seen,
+        switch["hit"],
+    )
+    return tuple("-" if cell is None else str(cell) for cell in cells)
+
+
+def _table(rows: list[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(_cell, row, widths)).rstrip() for row in rows]
+
+
+def _cell(text: str, width: int) -> str:
+    return click.style(text.ljust(width), fg=_COLOURS[text]) if text in _COLOURS else text.ljust(width)
+
+
+def _alarm(alarm: dict[str, Any]) -> str:
+    # A message can quote a switch, which must not get to steer the terminal.
+    message = "".join(char if char.isprintable() else " " for char in alarm["message"])
+    severity = click.style(alarm["severity"], fg="yellow" if alarm["severity"] == "warning" else "red")
+    return f"{severity} at {alarm['switch']} since {_local_time(alarm['since'])}: {message}"
+
+
+def _local_time(text: str) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,125 @@
+"""The REST interface."""
+
+import logging
+from typing import Any
+
+from apiflask import APIBlueprint, HTTPError, HTTPTokenAuth
+from flask import Response, request
+from pydantic import ValidationError
+
+from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, decode, encode
+from hipwan_controller.intent import read_document
+from hipwan_controller.service import MalformedError, RefusedError, Status
+from hipwan_web._context import current_controller
+from hipwan_web._schemas import Applied, ApplyQuery, IssuedToken, TokenOrder
+
+_log = logging.getLogger(__name__)
+
+PREFIX = "/api/v1"
+
+_JSON = "application/json"
+_YAML = "application/yaml"
+_PEM = "application/x-pem-file"
+_TEXT: Any = {"type": "string"}
+# Above the parser's own limit, whose refusal is the more helpful.
+_MAX_FILE = 8 << 20
+
+blueprint = APIBlueprint("api", __name__, tag="hipwan")
+bearer = HTTPTokenAuth(description="The value of HIPWAN_TOKEN.")
+
+
+@bearer.verify_token  # type: ignore[untyped-decorator]
+def _owner(token: str) -> str | None:
+    return current_controller().accounts.owner_of_api_token(token) if token else None
+
+
+@blueprint.get(f"{PREFIX}/status")
+@blueprint.auth_required(bearer)
+@blueprint.output(Status)
+def read_status() -> Status:
+    """Read the state of every switch and tunnel"""
+    return current_controller().status()
+
+
+@blueprint.get(f"{PREFIX}/intent")
+@blueprint.auth_required(bearer)
+@blueprint.output(_TEXT, content_type=_YAML)
+def export_intent() -> Response:
+    """Read the network file
+
+    It comes back as it was last applied, or as JSON with `Accept: application/json`.
+    """
+    exported = current_controller().export()
+    headers = {"Hipwan-Revision": str(exported.revision)}
+    if request.accept_mimetypes.best_match([_YAML, _JSON]) == _JSON:
+        return Response(read_document(exported.text.encode(), "intent").to_json(), 200, headers, _JSON)
+    return Response(exported.text, 200, headers, content_type=f"{_YAML}; charset=utf-8")
+
+
+@blueprint.put(f"{PREFIX}/intent")
+@blueprint.auth_required(bearer)
+@blueprint.input(ApplyQuery, location="query", arg_name="query")
+@blueprint.output(Applied)
+def apply_intent(query: ApplyQuery) -> Any:
+    """Replace the network file
+
+    The body is the file, in YAML or JSON. A file with any fault changes nothing.
+    """
+    request.max_content_length = _MAX_FILE
+    return current_controller().apply(_whole_body(), query.filename, author=str(bearer.current_user))
+
+
+@blueprint.post(f"{PREFIX}/switches/<name>/tokens")
+@blueprint.auth_required(bearer)
+@blueprint.output(IssuedToken, status_code=201)
+def issue_token(name: str) -> Any:
+    """Make a token with which a switch can enrol once"""
+    try:
+        order = TokenOrder.model_validate_json(_whole_body() or "{}")
+    except ValidationError as error:
+        faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
+        raise HTTPError(422, detail={"json": faults}) from error
+    return current_controller().issue_token(name, order.expires, author=str(bearer.current_user))
+
+
+@blueprint.get(CA_PATH)
+@blueprint.output(_TEXT, content_type=_PEM)
+def read_ca() -> Response:
+    """Read the certificate of the controller's CA"""
+    return Response(current_controller().ca_pem, content_type=_PEM)
+
+
+@blueprint.post(ENROL_PATH)
+def enrol() -> Response:
+    """Exchange an enrolment token for a certificate
+
+    This is what `hipwan-agent enroll` calls.
+    """
+    try:
+        reply = current_controller().enrol(decode(EnrolmentRequest, _whole_body()))
+    except ChannelError as error:
+        raise MalformedError(f"this is not an enrolment request: {error}") from error
+    except RefusedError as error:
+        _log.warning("refused an enrolment from %s: %s", request.remote_addr, error)
+        raise
+    return Response(encode(reply), content_type=_JSON)
+
+
+def describe_bodies(spec: dict[str, Any]) -> None:
+    """Add the bodies that APIFlask cannot see, because they are raw or optional."""
+    paths = spec["paths"]
+    paths[f"{PREFIX}/intent"]["put"]["requestBody"] = {
+        "required": True,
+        "content": {_YAML: {"schema": _TEXT}, _JSON: {"schema": {"type": "object"}}},
+    }
+    paths[f"{PREFIX}/switches/{{name}}/tokens"]["post"]["requestBody"] = {
+        "content": {_JSON: {"schema": TokenOrder.model_json_schema()}}
+    }
+
+
+def _whole_body() -> bytes:
+    """Under cheroot, Werkzeug passes on a body that was cut short, and half a network file may be valid."""
+    body = request.get_data()
+    if len(body) < (request.content_length or 0):
+        raise MalformedError("the request was cut short; send it again")
+    return body

@@ -1,0 +1,55 @@
+"""The Flask application: REST and pages over one controller."""
+
+from importlib.metadata import version
+from typing import Any
+
+from apiflask import APIFlask
+from flask import Response, request
+
+from hipwan_controller.service import Controller
+from hipwan_web import _api, _context, _errors, _login, _pages
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def create_app(controller: Controller) -> APIFlask:
+    # APIFlask's own page of documentation loads its scripts from the internet.
+    app = APIFlask(
+        __package__,
+        title="hipwan",
+        version=version("hipwan"),
+        spec_path=f"{_api.PREFIX}/openapi.json",
+        docs_path=None,
+    )
+    app.config["MAX_CONTENT_LENGTH"] = 64 << 10
+    app.config["SPEC_DECORATORS"] = [app.auth_required(_api.bearer)]
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    _context.attach(app, controller)
+    _errors.install(app)
+    _login.install(app, controller, without_cookies=_api.blueprint)
+    for blueprint in (_api.blueprint, _login.blueprint, _pages.blueprint):
+        app.register_blueprint(blueprint)
+    app.after_request(_add_headers)
+    app.spec_processor(_complete_spec)
+    return app
+
+
+def _complete_spec(spec: Any) -> Any:
+    _api.describe_bodies(spec)
+    _errors.describe_errors(spec)
+    return spec
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    if request.endpoint != "static":
+        response.headers["Cache-Control"] = "no-store"
+    return response
