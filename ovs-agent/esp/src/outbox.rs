@@ -103,3 +103,52 @@ impl Outbox {
         unsent
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use nix::libc;
+
+    use super::*;
+    use crate::esp::{self, AES_GCM_16, Key};
+
+    /// Sends payloads of these lengths over loopback, and checks that each arrives as one datagram, in order.
+    fn send_and_check(socket: UdpSocket, lengths: &[usize]) -> Path {
+        let receiver = UdpSocket::bind("127.0.0.1:0").unwrap();
+        receiver.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        let wan = Wan { sockets: vec![socket], gso: true };
+        let mut path = Path::new(receiver.local_addr().unwrap());
+        let mut sa = Outbound::new(300, Key::new(AES_GCM_16, &[1; 20]).unwrap()).unwrap();
+        let mut outbox = Outbox::default();
+        for &len in lengths {
+            outbox.seal(&mut sa, &[&vec![0; len]], &wan, &path).unwrap();
+        }
+        assert_eq!(outbox.flush(&wan, &mut path), 0);
+        let mut datagram = [0; 2000];
+        for (sequence, &len) in (1u32..).zip(lengths) {
+            assert_eq!(receiver.recv(&mut datagram).unwrap(), esp::sealed_len(len));
+            assert_eq!(datagram[4..8], sequence.to_be_bytes());
+        }
+        path
+    }
+
+    #[test]
+    fn packets_of_mixed_sizes_keep_their_bounds_and_order() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let lengths = Vec::from_iter((0..70).map(|_| [20, 60, 100][rng.usize(..3)]));
+        assert!(send_and_check(UdpSocket::bind("127.0.0.1:0").unwrap(), &lengths).gso);
+    }
+
+    #[test]
+    fn no_train_is_longer_than_the_kernel_allows() {
+        assert!(send_and_check(UdpSocket::bind("127.0.0.1:0").unwrap(), &[1438; 50]).gso);
+    }
+
+    #[test]
+    fn packets_go_one_by_one_when_the_kernel_refuses_gso() {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        sys::set_option(&socket, libc::SOL_SOCKET, libc::SO_NO_CHECK, 1).unwrap();
+        assert!(!send_and_check(socket, &[100, 100, 100, 20, 60, 60]).gso);
+    }
+}
