@@ -23,16 +23,11 @@ pub fn cut(
 ) -> Result<(), Refusal> {
     if let Some(segment) = Segment::parse(frame) {
         small_mss.observe(label, &segment);
-        if offload.segmentation.is_some() || (frame.len() > room && may_be_cut_again(&segment)) {
-            let wanted = offload.segmentation.map_or(usize::MAX, |segmentation| segmentation.size);
-            let size = (room.min(segment.layout.ip + LAN_MTU).saturating_sub(segment.headers.len()))
-                .min(wanted)
-                .min(small_mss.payload_limit(label, &segment).unwrap_or(usize::MAX));
-            let possible = size > 0 && !segment.payload.is_empty() && segment.headers.len() <= MAX_HEADERS;
-            if let Some(pseudo_sum) = pseudo_sum(&segment, offload.checksum).filter(|_| possible) {
-                emit_pieces(&segment, pseudo_sum, size, emit);
-                return Ok(());
-            }
+        let pieces = piece_size(label, &segment, offload, room, small_mss)
+            .and_then(|size| Some((size, pseudo_sum(&segment, offload.checksum)?)));
+        if let Some((size, pseudo_sum)) = pieces {
+            emit_pieces(&segment, pseudo_sum, size, emit);
+            return Ok(());
         }
     }
     if offload.segmentation.is_some() {
@@ -43,6 +38,28 @@ pub fn cut(
     }
     emit(frame, &[]);
     Ok(())
+}
+
+/// The payload length to cut `segment` at, if it should and can be cut.
+fn piece_size(
+    label: Label,
+    segment: &Segment,
+    offload: Offload,
+    room: usize,
+    small_mss: &mut SmallMss,
+) -> Option<usize> {
+    if segment.payload.is_empty() || segment.headers.len() > MAX_HEADERS {
+        return None;
+    }
+    // A super-frame of small segments comes out of Open vSwitch as an ordinary frame if it fits in one, so
+    // the receiver's limit applies to those too.
+    let size = (room.min(segment.layout.ip + LAN_MTU).saturating_sub(segment.headers.len()))
+        .min(small_mss.payload_limit(label, segment).unwrap_or(usize::MAX));
+    match offload.segmentation {
+        Some(wanted) => Some(size.min(wanted.size)),
+        None => (segment.payload.len() > size && may_be_cut_again(segment)).then_some(size),
+    }
+    .filter(|&size| size > 0)
 }
 
 /// Whether a segment that its sender has finished means the same in two pieces.

@@ -3,7 +3,7 @@ use hipwan_esp::mss::{CONNECTIONS, SmallMss};
 use hipwan_esp::offload::Offload;
 
 use crate::for_seeds;
-use crate::frames::{ROOM, Tcp, sent};
+use crate::frames::{ROOM, Tcp, frames, sent};
 
 fn open(small_mss: &mut SmallMss, tcp: &Tcp, mss: Option<u16>) {
     sent(tcp.receivers_syn(mss).frame(), Offload::default(), ROOM, small_mss);
@@ -29,6 +29,16 @@ fn a_super_frame_is_cut_to_what_its_receiver_announced() {
         }
         let other = Tcp { ports: [tcp.ports[0] ^ 1, tcp.ports[1]], ..tcp };
         assert_eq!(segment_size(&mut small_mss, &other), path_size(&other));
+    });
+}
+
+#[test]
+fn small_segments_that_were_joined_into_an_ordinary_frame_are_parted_again() {
+    for_seeds(10, |rng| {
+        let (mut small_mss, tcp) = (SmallMss::default(), Tcp::random(rng, 1048));
+        open(&mut small_mss, &tcp, Some(536));
+        let expected = frames(&tcp.pieces(536 - tcp.options.len()));
+        assert_eq!(sent(tcp.partial_frame(), tcp.offload(None), ROOM, &mut small_mss), expected);
     });
 }
 
