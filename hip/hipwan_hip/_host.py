@@ -66,7 +66,11 @@ class Host:
         return []
 
     def adopt(self, peer: Hit, inbound: Sequence[int], outbound: int | None) -> list[Action]:
-        """Inherit running SAs from an earlier owner. They stay until a newer one has carried traffic."""
+        """Inherit running SAs from an earlier owner. They stay until a newer one has carried traffic.
+
+        Give `inbound` oldest first, and report those in use with `traffic_seen`: should there be too many to
+        keep, that decides which stay.
+        """
         return self._step(peer, lambda machine: machine.adopt(inbound, outbound))
 
     def traffic_seen(self, peer: Hit, spi: int, now: float) -> list[Action]:

@@ -152,6 +152,14 @@ def test_host_cannot_connect_to_itself():
         net.a.host.connect(net.a.hit, net.b.endpoint, 0)
 
 
+def test_i1_from_the_hosts_own_hit_or_from_no_hit_is_refused():
+    net = Network()
+    net.a.connect()
+    i1 = net.take(I1)
+    net.b.refuses(i1[:8] + net.b.hit.packed + i1[24:], "from this host")
+    net.b.refuses(i1[:8] + ip_address("2001:23::1").packed + i1[24:], "not the HIT")
+
+
 def test_responder_keeps_nothing_about_the_senders_of_i1s():
     net = Network()
     net.a.connect()
@@ -231,6 +239,7 @@ def test_repeated_i2_gets_the_same_r2_and_installs_nothing():
     i2 = net.run_until(I2)
     r2 = net.b.receive(i2)[2]
     assert net.b.receive(i2) == [r2]
+    net.b.refuses(i2[:-20] + bytes(20), "signature")
     net.run(0)
     net.b.refuses(i2, "replay")
 

@@ -84,6 +84,25 @@ def test_endless_failures_keep_the_sas_bounded_and_an_idle_tunnel_whole(lost, ne
         assert switch.can_send()
 
 
+def test_standing_association_outlasts_failures_though_it_never_carried_traffic():
+    net = Network().establish()
+    net.a.connect()
+    net.run(0, traffic=False)
+    net.a.connect()
+    net.run(1200, losing(PacketType.I2), traffic=False)
+    assert net.b.can_send()
+
+
+def test_adopted_sa_in_use_is_not_the_one_to_make_room():
+    net = Network()
+    net.a.inbound = dict.fromkeys(range(1000, 1010))
+    net.a.change_owner()
+    net.a.host.traffic_seen(net.b.hit, 1001, net.now)
+    net.a.connect()
+    net.run(0, traffic=False)
+    assert [each.spi for each in net.a.events(RemoveInbound)] == [1002, 1003]
+
+
 def test_endless_changes_of_owner_keep_the_sas_bounded():
     net = Network()
     for _ in range(25):

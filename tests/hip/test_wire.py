@@ -273,6 +273,13 @@ def test_i2_must_solve_the_puzzle_that_was_set():
     net.a.refuses(peer.i2({wire.SOLUTION: raised_serial}), "not sent")
 
 
+def test_well_signed_i2_with_the_wrong_mac_is_refused():
+    net = Network()
+    peer = Initiator(net)
+    peer.keys[net.b.hit] = peer.keys[net.a.hit]
+    net.a.refuses(peer.i2(), "wrong MAC")
+
+
 def test_i2_cannot_claim_another_hosts_hit():
     net, impostor = Network(), identities(KeyType.P384)[0]
     net.a.refuses(Initiator(net).i2({wire.HOST_ID: wire.host_id(impostor)}, impostor), "has the key of")
