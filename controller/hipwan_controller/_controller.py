@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -66,13 +67,8 @@ class Controller:
         self._changing = threading.Lock()
         self._stopping = threading.Event()
         with ExitStack() as self._resources:
-            try:
+            with _using(settings.data):
                 self._open()
-            except OSError as error:
-                raise StartError(
-                    f"cannot use {error.filename or settings.data}: {error.strerror}; "
-                    "check its owner and its disk, or choose another place with --data"
-                ) from error
             self._resources = self._resources.pop_all()
 
     def __enter__(self) -> Self:
@@ -101,7 +97,8 @@ class Controller:
         keeper = threading.Thread(target=self._keep_sightings, name="sightings")
         keeper.start()
         self._resources.callback(keeper.join)
-        provide_admin(self.accounts, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
+        with _using(settings.data):
+            provide_admin(self.accounts, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
 
     def status(self) -> Status:
         return summarise(self._desired, self._runtime.observe(), self._remembered)
@@ -134,9 +131,7 @@ class Controller:
             raise UnknownError(f'switch "{switch}" is not defined; {remedy}')
         expires_at = now + lifetime
         with self._database.writing() as session:
-            secret = _enrolling.add_token(
-                session, switch, hosts=hosts, author=author, now=now, expires_at=expires_at
-            )
+            secret = _enrolling.add_token(session, switch, author=author, now=now, expires_at=expires_at)
         _log.info("%s made an enrolment token for %s", author, switch)
         token = EnrolmentToken(hosts=hosts, web_port=self._web_port, ca_sha256=self.ca_sha256, secret=secret)
         return IssuedToken(
@@ -178,13 +173,11 @@ class Controller:
             )
             self._remembered = load_sightings(session)
             issued = _enrolling.any_certificate(session)
-            promised = _enrolling.promised_hosts(session, _now())
 
         self._authority = _key_files.open_authority(folder, issued)
         self.ca_pem = self._authority.certificate.public_bytes(Encoding.PEM)
         self.ca_sha256 = fingerprint(self._authority.certificate)
-        # A switch keeps the names that its token gave it, whatever is advertised later.
-        hosts = {"localhost", "127.0.0.1", settings.local_host, *settings.advertised, *promised}
+        hosts = {"localhost", "127.0.0.1", settings.local_host, *settings.advertised}
         _key_files.renew_server_certificate(folder, self._authority, hosts)
         self.web_tls = _key_files.web_context(folder)
         self.cookie_key = _key_files.open_cookie_key(folder)
@@ -205,6 +198,17 @@ class Controller:
                     save_sightings(session, sightings)
             except StoreError as error:
                 _log.warning("could not save when the switches were last seen: %s", error)
+
+
+@contextmanager
+def _using(data: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StartError(
+            f"cannot use {error.filename or data}: {error.strerror}; "
+            "check its owner and its disk, or choose another place"
+        ) from error
 
 
 def _now() -> datetime:

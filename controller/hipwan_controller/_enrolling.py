@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
-from sqlalchemy import or_, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from hipwan_channel import EnrolmentRequest, enrolment_claim
@@ -58,19 +58,12 @@ class Applicant:
         return self.has_identity_of(row) and _certificate(row).public_key() == self.tls_key
 
 
-def add_token(
-    session: Session, switch: str, *, hosts: tuple[str, ...], author: str, now: datetime, expires_at: datetime
-) -> str:
+def add_token(session: Session, switch: str, *, author: str, now: datetime, expires_at: datetime) -> str:
     """Return the token's secret, which is known only now."""
     secret = new_secret()
     session.add(
         EnrolmentTokenRow(
-            digest=digest(secret),
-            switch=switch,
-            hosts=list(hosts),
-            author=author,
-            created_at=now,
-            expires_at=expires_at,
+            digest=digest(secret), switch=switch, author=author, created_at=now, expires_at=expires_at
         )
     )
     return secret
@@ -119,14 +112,6 @@ def load_enrolments(session: Session) -> dict[str, Enrolment]:
 def any_certificate(session: Session) -> x509.Certificate | None:
     row = session.scalar(select(EnrolmentRow).limit(1))
     return _certificate(row) if row else None
-
-
-def promised_hosts(session: Session, now: datetime) -> set[str]:
-    """The names by which switches know the controller, or will once they use their tokens."""
-    in_force = or_(EnrolmentTokenRow.used_at.is_not(None), EnrolmentTokenRow.expires_at > now)
-    return {
-        host for hosts in session.scalars(select(EnrolmentTokenRow.hosts).where(in_force)) for host in hosts
-    }
 
 
 def _requested_key(csr: str) -> ec.EllipticCurvePublicKey:

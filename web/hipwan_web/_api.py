@@ -98,7 +98,7 @@ def enrol() -> Response:
     try:
         reply = current_controller().enrol(decode(EnrolmentRequest, _whole_body()))
     except ChannelError as error:
-        raise MalformedError(f"this is not an enrolment request: {error}") from error
+        raise MalformedError(f"this is not an enrolment request: {ascii(str(error))[1:-1]}") from error
     except RefusedError as error:
         _log.warning("refused an enrolment from %s: %s", request.remote_addr, error)
         raise

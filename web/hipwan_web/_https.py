@@ -6,6 +6,7 @@ itself from the handshake to the end of a request.
 """
 
 import logging
+import os
 import socket
 import ssl
 import threading
@@ -19,6 +20,8 @@ from cheroot import wsgi
 from cheroot.makefile import MakeFile
 from cheroot.server import HTTPConnection, HTTPRequest, KnownLengthRFile
 from cheroot.ssl import Adapter
+
+from hipwan_controller.service import StartError
 
 _log = logging.getLogger(__name__)
 
@@ -104,20 +107,19 @@ class HttpsServer(wsgi.Server):
     def port(self) -> int:
         return int(self.bind_addr[1])
 
-    def prepare(self) -> None:
-        self._bind_error: OSError | None = None
+    def bind(self, family: int, kind: int, proto: int = 0) -> socket.socket:
+        """cheroot's own garbles the cause of a failure, and leaves a port that it picked unfit for reuse."""
+        host, port = self.bind_addr
         try:
-            super().prepare()
+            listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
         except OSError as error:
-            raise self._bind_error or error from None
-
-    def bind(self, family: int, kind: int, proto: int = 0) -> Any:
-        """Keep the cause of a failure, which cheroot's `prepare` turns into the text of a tuple."""
-        try:
-            return super().bind(family, kind, proto)
-        except OSError as error:
-            self._bind_error = error
-            raise
+            raise StartError(
+                f"cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}; "
+                "free the port, or change --web-listen"
+            ) from error
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.socket, self.bind_addr = listener, (host, listener.getsockname()[1])
+        return listener
 
     def process_conn(self, conn: _Connection) -> None:
         thread = threading.Thread(target=self._attend, args=(conn,), name="request", daemon=True)

@@ -1,12 +1,13 @@
 """A controller process, from its start to the signal that ends it."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hipwan_controller.service import Controller, Settings, StartError
+from hipwan_controller.service import Controller, Settings
 from hipwan_web._app import create_app
 from hipwan_web._https import HttpsServer
 
@@ -23,19 +24,10 @@ class Listening:
 
 def serve(settings: Settings, web_host: str, web_port: int, *, on_ready: Callable[[Listening], None]) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartError`."""
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
-
+    signals = _catch(signal.SIGTERM, signal.SIGINT)
     with Controller(settings) as controller:
         server = HttpsServer(web_host, web_port, create_app(controller), controller.web_tls)
-        try:
-            server.prepare()
-        except OSError as error:
-            raise StartError(
-                f"cannot listen on {web_host} port {web_port}: {error.strerror}; "
-                "free the port, or change --web-listen"
-            ) from error
+        server.prepare()
         try:
             controller.start(server.port)
             threading.Thread(target=server.serve, name="web", daemon=True).start()
@@ -47,7 +39,21 @@ def serve(settings: Settings, web_host: str, web_port: int, *, on_ready: Callabl
                     channel_port=controller.channel_port,
                 )
             )
-            stopping.wait()
+            os.read(signals, 1)
             _log.info("stopping; the switches keep forwarding")
         finally:
             server.stop()
+
+
+def _catch(*numbers: signal.Signals) -> int:
+    """Return a descriptor that becomes readable on any of these signals.
+
+    A handler that sets an event will not do: if the kernel hands the signal to another thread, the main one
+    sleeps on and never runs the handler.
+    """
+    readable, writable = os.pipe2(os.O_CLOEXEC)
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable)
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
+    return readable

@@ -90,8 +90,6 @@ class EnrolmentTokenRow(Row):
     id: Mapped[int] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(unique=True)
     switch: Mapped[str]
-    hosts: Mapped[list[str]] = mapped_column(JSON)
-    """Where the token tells its switch to find the controller."""
     author: Mapped[str]
     created_at: Mapped[datetime]
     expires_at: Mapped[datetime]

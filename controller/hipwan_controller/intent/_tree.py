@@ -29,7 +29,7 @@ _MAX_VALUES = 500_000
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _TAGS = {None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
 _MERGE_KEY = "<<"
-_INDENT_AND_REST = re.compile(r"^([ \t]*(?=[^\s#]))?(.*)$", re.MULTILINE)
+_INDENT_AND_REST = re.compile(r"^([ \t]*+(?=[^\s#]))?(.*)$", re.MULTILINE)
 
 
 class UnreadableError(Exception):

@@ -83,7 +83,6 @@ def _create_switches() -> None:
         _required("id", sa.Integer),
         _required("digest", sa.Text),
         _required("switch", sa.Text),
-        _required("hosts", sa.JSON),
         _required("author", sa.Text),
         _required("created_at", _TIME),
         _required("expires_at", _TIME),

@@ -1,0 +1,202 @@
+"""Revisions, numbers and the schema."""
+
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from ipaddress import IPv6Address, ip_address
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import select
+
+from hipwan_channel import Datapath, DropCounters
+from hipwan_controller._accounts import Accounts
+from hipwan_controller._enrolling import load_enrolments
+from hipwan_controller._state import Numbering, Sighting
+from hipwan_controller._store import numbering
+from hipwan_controller._store.database import Database
+from hipwan_controller._store.revisions import Applied, load_document, load_intent, record
+from hipwan_controller._store.sightings import load_sightings, save_sightings
+from hipwan_controller._store.tables import RevisionRow, Row
+from hipwan_controller.intent import (
+    HubEndpoint,
+    Intent,
+    IntentError,
+    Network,
+    Port,
+    Role,
+    Switch,
+    parse_intent,
+    read_document,
+)
+from hipwan_controller.service import StartError
+
+NOW = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
+# Each is a dump of what a release stored. They are never edited: a new schema adds one.
+FROZEN = sorted(Path(__file__).with_name("stored").glob("*.sql"))
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(tmp_path / "hipwan.db")) as opened:
+        yield opened
+
+
+def apply(database, text, author="admin"):
+    document = read_document(text.encode(), "plant.yaml")
+    with database.writing() as session:
+        return record(session, document, parse_intent(document), author=author, now=NOW)
+
+
+def read(database, loader):
+    with database.reading() as session:
+        return loader(session)
+
+
+def numbers_after(database, *switches):
+    apply(database, f"switches: {{{', '.join(switches)}}}")
+    return read(database, numbering.load_numbering).switches
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def test_new_store_is_at_revision_zero_and_exports_a_file_that_says_so(database):
+    assert read(database, load_intent) == (0, Intent())
+    assert apply(database, read(database, load_document).text) == Applied(revision=0, changed=False)
+
+
+def test_each_change_is_a_numbered_revision_with_its_author(database):
+    for author, text in (("ops", "switches: {a}"), ("ci", "switches: {b}"), ("ops", "switches: {a}")):
+        assert apply(database, text, author).changed
+    with database.reading() as session:
+        history = session.execute(
+            select(RevisionRow.number, RevisionRow.author, RevisionRow.created_at)
+        ).all()
+    assert history[1:] == [(1, "ops", NOW), (2, "ci", NOW), (3, "ops", NOW)]
+
+
+def test_new_wording_is_kept_but_makes_no_revision(database):
+    text = "switches: {%s}\nnetworks: {n: {ports: [{switch: [%s], interface: lan0}]}}\n"
+    apply(database, text % ("a: {role: hub}, b", "a, b"))
+    reworded = "# Ask before editing\r\n" + text % ("b: {role: spoke}, a: {role: hub}", "b, a")
+
+    assert apply(database, reworded) == Applied(revision=1, changed=False)
+    assert read(database, load_document).text == reworded
+
+
+def test_numbers_stay_with_their_owners_and_freed_ones_rest(database):
+    assert numbers_after(database, "m", "x") == {"m": 1, "x": 2}
+    assert numbers_after(database, "a", "m") == {"m": 1, "a": 3}
+    assert numbers_after(database) == {}
+    assert numbers_after(database, "x") == {"x": 4}
+
+
+def test_numbers_wrap_round_past_those_in_use(database, monkeypatch):
+    monkeypatch.setattr(numbering, "MAX_SWITCH_NUMBER", 4)
+    numbers_after(database, "a", "b", "c")
+    assert numbers_after(database, "a", "c", "d", "e") == {"a": 1, "c": 3, "d": 4, "e": 2}
+
+
+def test_port_keeps_its_number_when_it_moves_to_another_network(database):
+    text = "switches: {a: {role: hub}, b}\nnetworks: {%s: {ports: [%s]}}"
+    apply(database, text % ("old", "{switch: [a, b], interface: lan1}"))
+    apply(database, text % ("new", "{switch: a, interface: lan0}, {switch: a, interface: lan1}"))
+    assert read(database, numbering.load_numbering) == Numbering(
+        switches={"a": 1, "b": 2}, networks={"new": 2}, ports={("a", "lan1"): 1, ("a", "lan0"): 2}
+    )
+
+
+def test_change_that_fails_half_way_leaves_nothing(database, monkeypatch):
+    monkeypatch.setattr(numbering, "MAX_NETWORK_NUMBER", 1)
+    apply(database, "switches: {a}")
+    loaders = (load_intent, load_document, numbering.load_numbering)
+    before = [read(database, loader) for loader in loaders]
+
+    with pytest.raises(IntentError, match=r"plant\.yaml:2: there can be at most 1 networks"):
+        apply(database, "switches: {b}\nnetworks: {one, two}")
+    assert [read(database, loader) for loader in loaders] == before
+
+
+def test_switch_that_reports_nonsense_does_not_keep_sightings_from_being_saved(database):
+    seen = {"last_seen": NOW, "address": ip_address("192.0.2.7"), "datapath": Datapath.KERNEL}
+    seen["drops"] = DropCounters(replayed=2)
+    with database.writing() as session:
+        save_sightings(session, {"a": Sighting(online=True, revision=2**70, software="1\ud800\0", **seen)})
+    assert read(database, load_sightings) == {
+        "a": Sighting(online=False, revision=None, software="1", **seen)
+    }
+
+
+def test_migrations_build_the_schema_that_the_models_describe(database):
+    with database.reading() as session:
+        assert compare_metadata(MigrationContext.configure(session.connection()), Row.metadata) == []
+
+
+def test_database_of_a_newer_release_is_refused_untouched(tmp_path):
+    path = tmp_path / "hipwan.db"
+    run_sql(path, FROZEN[-1].read_text() + "UPDATE alembic_version SET version_num = '9999';")
+    before = path.read_bytes()
+    with pytest.raises(StartError, match="newer release"):
+        Database(path)
+    assert path.read_bytes() == before
+
+
+def test_migration_that_fails_is_undone_whole(tmp_path):
+    path = tmp_path / "hipwan.db"
+    run_sql(path, "CREATE TABLE users (of_another_program);")
+    before = path.read_bytes()
+    with pytest.raises(StartError, match="users already exists"):
+        Database(path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [("plant.db", "not a database URL"), ("sqlite://", "in memory"), ("sqlite:///{file}", "not a database")],
+)
+def test_unusable_database_is_refused_with_its_cause(tmp_path, url, cause):
+    file = tmp_path / "notes"
+    file.write_text("not SQLite\n" * 100)
+    with pytest.raises(StartError, match=cause):
+        Database(url.format(file=file))
+
+
+@pytest.mark.parametrize("dump", FROZEN, ids=lambda path: path.stem)
+def test_what_an_earlier_release_stored_still_means_the_same(tmp_path, dump):
+    run_sql(tmp_path / "hipwan.db", dump.read_text())
+    with closing(Database(tmp_path / "hipwan.db")) as database:
+        endpoint = HubEndpoint(host="east.example.net", port=10501)
+        ports = (Port(switch="east", interface="lan0"), Port(switch="ohio", interface="lan0"))
+        assert read(database, load_intent) == (
+            2,
+            Intent(
+                switches={
+                    "east": Switch(name="east", role=Role.HUB, endpoint=endpoint),
+                    "ohio": Switch(name="ohio", hubs=("east",), description="Pump hall"),
+                },
+                networks={"plant": Network(name="plant", ports=ports, description="Controls")},
+            ),
+        )
+        assert read(database, numbering.load_numbering) == Numbering(
+            switches={"east": 1, "ohio": 3},
+            networks={"plant": 1},
+            ports={("east", "lan0"): 1, ("ohio", "lan0"): 1},
+        )
+        ohio = read(database, load_enrolments)["ohio"]
+        assert ohio.identity.hit == IPv6Address("2001:22:98f9:c42a:b61b:d315:3792:3020")
+        assert ohio.datapath_id == 0xB61BD31537923020
+        assert ohio.certificate_sha256.hex().startswith("bb4bcbba4244e98b")
+        seen = read(database, load_sightings)["ohio"]
+        assert (seen.last_seen, str(seen.address), seen.drops.replayed) == (NOW, "192.0.2.7", 2)
+
+        accounts = Accounts(database)
+        assert accounts.owner_of_api_token("sample token") == "admin"
+        assert accounts.log_in("admin", "sample password", NOW + timedelta(days=1))
+
+        assert apply(database, read(database, load_document).text) == Applied(revision=2, changed=False)
+        assert numbers_after(database, "east", "utah") == {"east": 1, "utah": 4}

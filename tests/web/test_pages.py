@@ -1,0 +1,111 @@
+"""The pages, in a real browser."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from hipwan_channel import PortFault
+from tests.serving import Device
+from tests.web.agent import online
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "these tests need chromium on PATH; run `make setup`"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(ignore_https_errors=True) as context:
+        opened, complaints = context.new_page(), []
+        opened.on("pageerror", lambda error: complaints.append(str(error)))
+        opened.on("console", lambda line: "Security Policy" in line.text and complaints.append(line.text))
+        yield opened
+        assert complaints == []
+
+
+def log_in(page, controller, password=None, name="admin"):
+    page.goto(controller.url)
+    page.get_by_label("User name").fill(name)
+    page.get_by_label("Password").fill(password or controller.password)
+    page.get_by_role("button", name="Log in").click()
+
+
+def test_page_follows_a_switch_from_nothing_to_online_and_back_without_a_reload(page, shared):
+    shared.apply("switches: {}")
+    log_in(page, shared)
+    expect(page.get_by_role("main")).to_contain_text("hipwan apply plant.yaml")
+    page.evaluate("window.neverReloaded = true")
+    row, device = page.get_by_role("row").filter(has_text="dairy"), Device()
+
+    shared.apply("switches: {dairy: {description: <b>Vats</b>}}")
+    expect(row).to_contain_text("hipwan token dairy")
+    expect(row).to_contain_text("<b>Vats</b>")
+
+    with online(shared, device, shared.enrol("dairy", device)) as report:
+        report(port_faults=(PortFault(interface="lan7", cause="is gone"),))
+        expect(page.get_by_role("list", name="Alarms")).to_contain_text("lan7")
+        for text in ("Online", str(device.identity.hit), "127.0.0.1"):
+            expect(row).to_contain_text(text)
+    expect(row).to_contain_text("Offline")
+    assert page.evaluate("window.neverReloaded")
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_page_says_when_the_controller_is_away_and_carries_on_when_it_returns(page, served):
+    log_in(page, served)
+    expect(page.get_by_role("heading", name="No switches yet")).to_be_visible()
+    served.stop()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    served.start().apply("switches: {ohio}")
+    expect(page.get_by_role("rowheader")).to_have_text("ohio")
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_cookie_is_guarded_opens_no_rest_route_and_dies_with_the_logout(page, shared):
+    log_in(page, shared)
+    expect(page.get_by_role("heading", name="Switches", exact=True)).to_be_visible()
+    [cookie] = page.context.cookies()
+    stolen = {"headers": {"Cookie": f"{cookie['name']}={cookie['value']}"}, "anonymous": True}
+    assert (cookie["secure"], cookie["httpOnly"], cookie["sameSite"]) == (True, True, "Lax")
+    assert shared.request("GET", "/api/v1/status", **stolen).status == 401
+    assert shared.request("POST", "/logout", **stolen).status == 400
+    answer = shared.request("GET", "/", **stolen)
+    assert answer.status == 200
+    assert answer.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
+
+    page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_label("Password")).to_be_visible()
+    assert shared.request("GET", "/", **stolen).headers["Location"] == "/login"
+
+
+def test_login_from_another_site_is_refused(shared):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = shared.request("POST", "/login", f"username=admin&password={shared.password}", headers=form)
+    assert answer.status == 400
+
+
+def test_guessing_is_refused_and_then_throttled(page, served):
+    for name in ("admin", "nobody", "admin", "admin", "admin"):
+        log_in(page, served, "guess", name)
+        expect(page.get_by_role("alert")).to_have_text("Wrong user name or password.")
+    log_in(page, served)
+    expect(page.get_by_role("alert")).to_contain_text("Too many attempts")
