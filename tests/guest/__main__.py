@@ -1,5 +1,6 @@
 """python -m tests.guest prepare | run -- COMMAND... | pytest ARGUMENTS..."""
 
+import os
 import sys
 
 import click
@@ -32,8 +33,15 @@ def run(timeout, command):
 @guest.command(context_settings=_PASS_THROUGH)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def pytest(arguments):
-    """Run pytest in the guest."""
+    """Run pytest here if this kernel can run the kernel back end, and otherwise in the guest."""
+    # Imported late, so that the other commands work whatever state the agent's source is in.
+    from hipwan_agent._backends.kernel import findings
+
     command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
+    lacking = [finding.check for finding in findings() if finding.remedy]
+    if not lacking:
+        os.execv(sys.executable, command)
+    click.echo(f"guest: running in QEMU, for lack of: {', '.join(lacking)}", err=True)
     sys.exit(machine.run(command, _TIME_LIMIT))
 
 

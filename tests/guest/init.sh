@@ -18,6 +18,8 @@ mount -t tmpfs -o mode=755 changes /changes
 mkdir /changes/upper /changes/work
 mount -t overlay -o lowerdir=/host,upperdir=/changes/upper,workdir=/changes/work root /guest
 
+cp -r /job/bytecode/. /guest
+
 mount -t proc proc /guest/proc
 mount -t sysfs sys /guest/sys
 mount -t devtmpfs dev /guest/dev
@@ -33,7 +35,7 @@ ln -s fd/2 /dev/stderr
 # Opening this node is what loads the module.
 mknod -m 666 /dev/net/tun c 10 200
 
-# Each line is a directory of the host, and the next where it must appear, whatever was mounted above.
+# Lines come in pairs: a directory of the host, and where it must appear despite the mounts above.
 while read -r source && read -r target; do
     mkdir -p "/guest$target"
     mount -o bind "/host$source" "/guest$target"

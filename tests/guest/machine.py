@@ -1,6 +1,8 @@
 """Booting the guest, and seeing one command through in it."""
 
+import importlib.util
 import os
+import py_compile
 import secrets
 import select
 import shlex
@@ -23,6 +25,8 @@ _KERNEL_ARGUMENTS = (
     "no_timer_check tsc=reliable nowatchdog",
     # These only cost time.
     "mitigations=off init_on_alloc=0 cryptomgr.notests audit=0 apparmor=0",
+    # QEMU can reuse the code that it translated for one process if the next has it at the same addresses.
+    "norandmaps",
 )
 _SHARE = "security_model=none,readonly=on,multidevs=remap"
 _QEMU_ARGUMENTS = (
@@ -43,6 +47,7 @@ def run(command, timeout):
         (job / "command").write_text(_script(command, ending))
         (job / "binds").write_text("".join(f"{source}\n{target}\n" for source, target in _binds(image)))
         (job / "console").touch()
+        _compile_packages(job / "bytecode")
         with subprocess.Popen(_qemu(image), cwd=job, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
             try:
                 return _relay(qemu.stdout.fileno(), ending.encode(), timeout)
@@ -66,6 +71,14 @@ def _binds(image):
     for needed in sorted({Path(path).resolve() for path in (_CHECKOUT, ".", sys.prefix, sys.base_prefix)}):
         if any(needed.is_relative_to(covered) for covered in _COVERED):
             yield needed, needed
+
+
+def _compile_packages(tree):
+    """Lay out our packages' bytecode for the guest, which would take far longer to compile it."""
+    tree.mkdir()
+    for source in _CHECKOUT.glob("*/hipwan_*/**/*.py"):
+        cached = Path(importlib.util.cache_from_source(source))
+        py_compile.compile(source, tree / cached.relative_to("/"), quiet=2)
 
 
 def _script(command, ending):
