@@ -39,7 +39,8 @@ def survey() -> Mapping[str, Link]:
         if (master := names.get(link.get_attr("IFLA_MASTER"))) not in (None, "ovs-system"):
             uses[index] = f"it is a member of {master}"
     for address in addresses:
-        link, text = links.get(address["index"]), address.get_attr("IFA_ADDRESS")
+        link = links.get(address["index"])
+        text = address.get_attr("IFA_LOCAL") or address.get_attr("IFA_ADDRESS")
         # An IPv6 address that a router advertisement left behind says nothing about what the port is for.
         if link is None or (address["family"] == socket.AF_INET6 and not address["flags"] & _IFA_F_PERMANENT):
             continue

@@ -61,7 +61,7 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
             )
 
     filters = {
-        "ESP": "udp port 10500 and udp[8:4] != 0 or udp and ip[6:2] & 0x1fff != 0",
+        "ESP": "(udp port 10500 and udp[8:4] != 0) or (udp and ip[6:2] & 0x1fff != 0)",
         "HIP": "udp port 10500 and udp[8:4] = 0",
         "TLS": f"tcp and host {lab.layout.node(CONTROLLER).address}",
     }

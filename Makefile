@@ -1,0 +1,43 @@
+# sudo drops a user's own Rust and Go from PATH.
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
+
+CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
+
+.PHONY: help setup demo test lint test-engine test-userspace test-kernel test-install bench
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+setup: ## Install all that is missing; the commands land in .venv/bin
+	@scripts/setup tools product tests bench
+
+demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up, exit)
+	@scripts/setup tools product
+	@.venv/bin/hipwan-lab demo topologies/demo.yaml $(if $(filter-out 0,$(ONCE)),--once)
+
+test: setup lint test-engine test-kernel test-userspace ## Install what is missing; run lint, types and all tests
+
+lint: ## Linters and the type checker
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports --no-logo
+	.venv/bin/mypy
+	cargo fmt $(CARGO_FLAGS) --check
+	cargo clippy $(CARGO_FLAGS) --locked --all-targets -- -D warnings
+
+test-engine: ## The Rust engine's own tests
+	cargo test $(CARGO_FLAGS) --locked
+
+test-userspace: ## Every Python test that needs no ESP in the kernel
+	.venv/bin/pytest -m 'not kernel'
+
+test-kernel: ## The kernel back end, in QEMU unless this machine's kernel can run it
+	.venv/bin/python -m tests.guest pytest -m kernel
+
+test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout
+	scripts/test-install
+
+bench: ## TCP throughput beside wireguard-go; run nothing else meanwhile
+	@scripts/setup tools product bench
+	@.venv/bin/hipwan-lab bench

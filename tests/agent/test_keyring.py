@@ -1,0 +1,94 @@
+"""What the agent lets the owner of its keying do. The back end here only records what it is told."""
+
+import asyncio
+from ipaddress import IPv4Address
+
+import pytest
+
+from hipwan_agent import _keying
+from hipwan_agent._backends.interface import BackendError
+from hipwan_agent._keying import Keyring
+from hipwan_channel import Grant, HipReceived, InstallSa, Keying, SendHip, Tunnel
+from hipwan_hip import Endpoint, Host, PrivateIdentity
+
+OWN, PEER, STRANGER = (PrivateIdentity.generate() for _ in range(3))
+THERE = Endpoint(IPv4Address("192.0.2.2"), 10500)
+
+
+class Recorder:
+    def __init__(self):
+        self.done = []
+        self.broken = False
+
+    async def sas(self):
+        return []
+
+    async def install_inbound(self, _peer, sa, _remote):
+        if self.broken:
+            raise BackendError("no room")
+        self.done.append(sa.spi)
+
+    def send_hip(self, packet, _to):
+        self.done.append(packet)
+
+
+def i1(sender, receiver):
+    (send,) = Host(sender.public).connect(receiver.hit, THERE, 0)
+    return send.packet
+
+
+def send(packet):
+    return SendHip(packet=packet, address=THERE.address, port=THERE.port)
+
+
+def install(spi):
+    keys = {"suite": 13, "encryption_key": bytes(36), "authentication_key": b""}
+    return InstallSa(peer=PEER.hit, inbound=True, spi=spi, address=THERE.address, port=THERE.port, **keys)
+
+
+@pytest.fixture
+def granted(monkeypatch):
+    monkeypatch.setattr(_keying, "_REGRANT_PAUSE", 0)
+    backend, heard = Recorder(), []
+    keyring = Keyring(OWN, backend)
+    keyring.set_peers(
+        [Tunnel(peer="east", number=1, hit=PEER.hit, lsi=IPv4Address("241.0.0.1"), ofport=32769)]
+    )
+    asyncio.run(keyring.grant(heard.append))
+    return keyring, backend, heard
+
+
+def test_orders_of_an_older_epoch_are_void(granted):
+    keyring, backend, heard = granted
+    asyncio.run(keyring.grant(heard.append))
+    old, new = heard
+    asyncio.run(keyring.carry_out(Keying(epoch=old.epoch, orders=(install(300),))))
+    asyncio.run(keyring.carry_out(Keying(epoch=new.epoch, orders=(install(400),))))
+    assert backend.done == [400]
+
+
+def test_a_packet_never_leaves_after_the_install_before_it_failed(granted):
+    keyring, backend, heard = granted
+    backend.broken = True
+    asyncio.run(keyring.carry_out(Keying(epoch=heard[0].epoch, orders=(install(300), send(i1(OWN, PEER))))))
+    assert backend.done == []
+    assert isinstance(heard[1], Grant)
+    assert heard[1].epoch > heard[0].epoch
+
+
+@pytest.mark.parametrize("packet", [i1(STRANGER, PEER), i1(OWN, STRANGER), b"sign this, please" * 8])
+def test_only_its_own_hip_packets_to_a_peer_are_sent(granted, packet):
+    keyring, backend, heard = granted
+    asyncio.run(keyring.carry_out(Keying(epoch=heard[0].epoch, orders=(send(i1(OWN, PEER)), send(packet)))))
+    assert backend.done == [i1(OWN, PEER)]
+
+
+def test_strangers_are_not_relayed_and_peers_only_so_fast(granted):
+    keyring, _, heard = granted
+    for packet in (i1(STRANGER, OWN), i1(PEER, STRANGER), b"junk"):
+        keyring.relay(packet, THERE)
+    assert len(heard) == 1
+    packet = i1(PEER, OWN)
+    for _ in range(2000):
+        keyring.relay(packet, THERE)
+    assert 2 <= sum(isinstance(message, HipReceived) for message in heard) < 1000

@@ -1,0 +1,145 @@
+"""Changing the intent of a running network."""
+
+import re
+import secrets
+
+import pytest
+
+from tests.lab.running import DEMO, PATIENCE
+from tests.lab.traffic import Capture, Pings, frame, mac_of, reach, send
+from tests.waiting import wait_until
+
+SWITCHES = ("east", "ohio", "idaho", "texas")
+SCADA, HMI, HISTORIAN = "198.18.0.2", "198.18.0.3", "198.18.0.4"
+ALL_SITES = "      - {switch: [east, ohio, idaho, texas], interface: lan0}\n"
+
+
+def with_ports(ports):
+    return DEMO.read_text().replace(ALL_SITES, ports)
+
+
+SPLIT = with_ports("""\
+      - {switch: [ohio, idaho], interface: lan0}
+  office:
+    kind: l2
+    ports:
+      - {switch: [east, texas], interface: lan0}
+""")
+
+
+@pytest.fixture(autouse=True)
+def _restore_the_intent(lab):
+    yield
+    lab.apply(DEMO.read_text())
+
+
+def planned_flows(lab, switch):
+    flows = lab.flows(switch, "cookie=0/0x8000000000000000")
+    return sorted(re.sub(r"(duration|n_packets|n_bytes)=\S+ ", "", flow) for flow in flows)
+
+
+def learned(lab, switch, host):
+    return any(mac_of(lab, host).hex(":") in flow for flow in lab.flows(switch, "table=30"))
+
+
+def test_two_networks_on_one_hub_stay_apart(lab):
+    lab.apply(SPLIT)
+    plant, office = (frame(secrets.token_bytes(16), bytes.fromhex("0200000000dd")) for _ in range(2))
+    with Capture(lab, "scada") as scada, Capture(lab, "historian") as historian, Capture(lab, "hmi") as hmi:
+        send(lab, "plc", plant)
+        send(lab, "hmi", office)
+        reach(lab, "plc", SCADA)
+        reach(lab, "hmi", HISTORIAN)
+    assert (scada.holding(plant), historian.holding(plant), hmi.holding(plant)) == ([plant], [], [])
+    assert (historian.holding(office), scada.holding(office)) == ([office], [])
+
+
+def test_a_hub_takes_from_a_spoke_only_the_networks_of_that_spoke(lab):
+    lab.apply(SPLIT)
+    (tunnel,) = lab.wiring("texas")["tunnels"]
+    (own,) = {
+        int(n) for flow in lab.flows("texas", "table=0") for n in re.findall(r"dl_vlan=([1-9]\d*)", flow)
+    }
+    frames = {
+        label: frame(secrets.token_bytes(16), bytes.fromhex("0200000000ee")) for label in range(own + 1)
+    }
+    with Capture(lab, "scada") as scada, Capture(lab, "historian") as historian:
+        for label, each in frames.items():
+            actions = f"push_vlan:0x8100,set_field:{0x1000 | label}->vlan_vid,output:{tunnel['ofport']}"
+            lab.run(
+                "texas", "ovs-ofctl", "-OOpenFlow14", "packet-out", "hipwan0", "none", actions, each.hex()
+            )
+        historian.wait_for(frames[own])
+        reach(lab, "plc", SCADA)
+    assert not scada.holding(bytes.fromhex("0200000000ee"))
+
+
+def test_a_change_elsewhere_loses_no_packet_and_reverting_it_restores_every_table(lab):
+    for host in (SCADA, HMI):
+        reach(lab, "plc", host)
+    before = {switch: planned_flows(lab, switch) for switch in SWITCHES}
+    with Pings(lab, "plc", SCADA, rate=500) as pings:
+        lab.apply(SPLIT)
+        assert planned_flows(lab, "east") != before["east"]
+        lab.apply(DEMO.read_text())
+        assert pings.lost() == []
+    assert {switch: planned_flows(lab, switch) for switch in SWITCHES} == before
+
+
+def test_a_port_that_leaves_takes_its_learned_hosts_along_and_no_others(lab):
+    for host in (SCADA, HMI):
+        reach(lab, "plc", host)
+    wait_until(lambda: learned(lab, "east", "hmi") and learned(lab, "east", "scada"), "learning", PATIENCE)
+    lab.apply(with_ports(ALL_SITES.replace(", texas", "")))
+    assert not learned(lab, "east", "hmi")
+    assert learned(lab, "east", "scada")
+    assert "lan0" not in lab.run("texas", "ovs-vsctl", "list-ports", "hipwan0")
+
+
+def test_a_switch_that_leaves_the_intent_is_emptied_and_may_return(lab):
+    lab.apply(with_ports(ALL_SITES.replace(", texas", "")).replace("  texas:\n", ""))
+    wait_until(lambda: not lab.run("texas", "ovs-vsctl", "list-ports", "hipwan0"), "texas to empty", PATIENCE)
+    assert {tunnel["peer"] for tunnel in lab.wiring("east")["tunnels"]} == {"ohio", "idaho"}
+    lab.apply(DEMO.read_text())
+    reach(lab, "hmi", SCADA)
+
+
+def test_flows_that_are_not_in_the_plan_are_put_right_on_connect(lab):
+    before = planned_flows(lab, "ohio")
+    lab.kill("controller", "hipwan serve")
+    for flow in ("priority=999,ip,nw_dst=198.18.0.0/24,actions=normal", "table=7,actions=goto_table:9"):
+        lab.run("ohio", "ovs-ofctl", "-OOpenFlow14", "add-flow", "hipwan0", flow)
+    lab.run("ohio", "ovs-ofctl", "-OOpenFlow14", "mod-flows", "hipwan0", "table=40,actions=drop")
+    lab.start_controller()
+    wait_until(lambda: planned_flows(lab, "ohio") == before, "the plan to be restored", PATIENCE)
+
+
+def test_a_bad_file_is_named_with_its_line_and_changes_nothing(lab, tmp_path):
+    text = with_ports(ALL_SITES.replace("ohio", "ohoi"))
+    (bad := tmp_path / "plant.yaml").write_text(text)
+    line = next(number for number, words in enumerate(text.splitlines(), 1) if "ohoi" in words)
+    before = lab.status()["revision"], lab.hipwan("export").stdout, planned_flows(lab, "ohio")
+    refusal = lab.hipwan("apply", bad, check=False)
+    assert refusal.returncode == 1
+    assert f'plant.yaml:{line}: switch "ohoi" is not defined; did you mean "ohio"?' in refusal.stderr
+    assert (lab.status()["revision"], lab.hipwan("export").stdout, planned_flows(lab, "ohio")) == before
+
+
+def test_the_wan_interface_is_never_bridged(lab):
+    lab.apply(with_ports(ALL_SITES + "      - {switch: ohio, interface: wan0}\n"))
+    (alarm,) = wait_until(lambda: lab.alarms("port"), "an alarm", PATIENCE)
+    assert alarm["switch"] == "ohio"
+    assert f"wan0 is not in use: it has the address {lab.address('ohio')}" in alarm["message"]
+    assert "wan0" not in lab.run("ohio", "ovs-vsctl", "list-ports", "hipwan0")
+    assert [port["interface"] for port in lab.wiring("ohio")["ports"]] == ["lan0"]
+    reach(lab, "plc", SCADA)
+
+
+def test_a_missing_interface_is_reported_and_picked_up_when_it_appears(lab):
+    lab.apply(with_ports(ALL_SITES + "      - {switch: idaho, interface: lan1}\n"))
+    (alarm,) = wait_until(lambda: lab.alarms("port"), "an alarm", PATIENCE)
+    assert "lan1 is not in use: there is no such interface; this switch has lan0" in alarm["message"]
+    lab.run("idaho", "ip", "link", "add", "lan1", "type", "veth", "peer", "name", "far")
+    wait_until(lambda: not lab.alarms("port"), "the alarm to clear", PATIENCE)
+    assert "lan1" in lab.run("idaho", "ovs-vsctl", "list-ports", "hipwan0")
+    lab.run("idaho", "ip", "link", "delete", "lan1")

@@ -1,0 +1,109 @@
+"""The controller and the agents may come and go, and traffic does not notice."""
+
+import re
+
+import pytest
+
+from tests.lab.running import PATIENCE
+from tests.lab.traffic import Pings, reach
+from tests.waiting import wait_until
+
+SWITCHES = ("east", "ohio", "idaho", "texas")
+SCADA = "198.18.0.2"
+
+
+def spis(lab, switch):
+    """The inbound and the outbound SPIs of a switch, or None while its agent is starting."""
+    if status := lab.agent_status(switch):
+        tunnels = status["tunnels"]
+        return {spi for t in tunnels for spi in t["inbound_spis"]}, {t["outbound_spi"] for t in tunnels}
+    return None
+
+
+def await_new_keys(lab, before):
+    def replaced():
+        now = {switch: spis(lab, switch) for switch in before}
+        return all(
+            now[switch] and not now[switch][0] & inbound and not now[switch][1] & outbound
+            for switch, (inbound, outbound) in before.items()
+        )
+
+    wait_until(replaced, "new SAs to replace every old one", PATIENCE)
+
+
+def watch_flows(lab, switch):
+    """Have Open vSwitch log every change to its flows, and return a function that lists them."""
+    command = ["stdbuf", "-oL", "ovs-ofctl", "monitor", "hipwan0", "watch:"]
+    log = lab.lab.spawn(switch, command, "monitor.log")
+    wait_until(lambda: "event=" in log.read_text(), "the flow monitor to start", PATIENCE)
+
+    def changes():
+        lab.kill(switch, "ovs-ofctl")
+        reports = re.split(r"(?m)^(?=\S)", log.read_text())
+        log.unlink()
+        later = [line for report in reports if "(xid=0x0)" in report for line in report.splitlines()[1:]]
+        # Hosts are learned all the time, and only their deletion would be the controller's doing.
+        return [line for line in later if "table=30" not in line or "reason=delete" in line]
+
+    return changes
+
+
+@pytest.mark.timeout(900)
+def test_killing_and_restarting_the_controller_loses_no_ping_and_changes_no_flow(demo):
+    reach(demo, "plc", SCADA)
+    before = {switch: spis(demo, switch) for switch in SWITCHES}
+    watchers = [watch_flows(demo, switch) for switch in ("east", "ohio")]
+    with Pings(demo, "plc", SCADA, rate=100) as pings:
+        pings.wait_for_answers(50)
+        demo.kill("controller", "hipwan serve")
+        pings.wait_for_answers(200)
+        logged = len(demo.log("controller", "controller.log"))
+        demo.start_controller()
+        demo.settle()
+        await_new_keys(demo, before)
+        assert pings.lost() == []
+    assert [changes() for changes in watchers] == [[], []]
+    assert "flows set" not in demo.log("controller", "controller.log")[logged:]
+
+
+def test_hosts_that_have_never_met_talk_without_a_controller(lab):
+    lab.command("stop", "controller")
+    try:
+        lab.run("hmi", "ip", "link", "set", "eth0", "address", "02:00:00:00:00:cc")
+        reach(lab, "hmi", SCADA)
+    finally:
+        lab.command("start", "controller")
+
+
+@pytest.mark.timeout(900)
+def test_killing_and_restarting_an_agent_loses_no_ping(demo):
+    reach(demo, "plc", SCADA)
+    before = {"east": spis(demo, "east")}
+    with Pings(demo, "plc", SCADA, rate=100) as pings:
+        demo.kill("east", "hipwan-agent")
+        pings.wait_for_answers(100)
+        demo.start_agent("east")
+        await_new_keys(demo, before)
+        assert pings.lost() == []
+
+
+@pytest.mark.parametrize("switch", ["east", "ohio"])
+def test_a_switch_that_lost_power_rejoins_with_its_identity(lab, switch):
+    hit = lab.switch(switch)["hit"]
+    lab.command("stop", switch)
+    lab.command("start", switch)
+    reach(lab, "plc", SCADA)
+    assert lab.switch(switch)["hit"] == hit
+
+
+def test_a_killed_engine_is_replaced_and_keyed_anew(lab):
+    before = {"ohio": spis(lab, "ohio")}
+    lab.kill("ohio", "hipwan-esp")
+    await_new_keys(lab, before)
+    reach(lab, "plc", SCADA)
+
+
+def test_a_restarted_open_vswitch_is_programmed_again(lab):
+    lab.kill("ohio", "ovs-vswitchd")
+    lab.run("ohio", "ovs-vswitchd", "--pidfile", "--detach", "--log-file", "-vconsole:off")
+    reach(lab, "plc", SCADA)

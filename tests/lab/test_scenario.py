@@ -1,0 +1,70 @@
+"""The `lab:` section of a network file."""
+
+import pytest
+
+from hipwan_controller.intent import IntentError
+from hipwan_lab._drawing import draw
+from hipwan_lab._scenario import read_scenario
+from tests.lab.running import TOPOLOGIES
+
+HEAD = "switches:\n  east: {role: hub}\n  ohio:\nlab:\n"
+
+
+def read(lab):
+    return read_scenario(f"{HEAD}  {lab}\n".encode(), "plant.yaml")
+
+
+def host(keys):
+    return f"hosts: {{plc: {{switch: ohio, interface: lan0, {keys}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("lab", "complaint"),
+    [
+        (
+            "hosts: {plc: {switch: ohoi, interface: lan0}}",
+            'switch "ohoi" is not defined; did you mean "ohio"?',
+        ),
+        ("hosts: {ohio: {switch: ohio, interface: lan0}}", 'already has a node "ohio"'),
+        ("hosts: {wan: {switch: ohio, interface: lan0}}", 'already has a node "wan"'),
+        ("hosts: {a b: {switch: ohio, interface: lan0}}", "cannot name a node"),
+        ("hosts: {plc: {switch: ohio, interface: wan0}}", 'cannot plug into "wan0"'),
+        (host("address: 198.18.0.1"), "prefix length"),
+        (host("adress: 198.18.0.1/24"), 'did you mean "address"?'),
+        (host("mac: ff:ff:ff:ff:ff:ff"), "unicast MAC"),
+        ("wan: {delay: 10}", "with its unit"),
+        ("wan: {mtu: 500}", "1280"),
+        ("nat: {home: [east]}", "give it an endpoint"),
+        ("nat: {home: [ohio], work: [ohio]}", "behind a NAT already"),
+        ("datapath: {texas: kernel}", 'switch "texas" is not defined'),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(lab, complaint):
+    with pytest.raises(IntentError) as refusal:
+        read(lab)
+    assert str(refusal.value).startswith("plant.yaml:5: ")
+    assert complaint in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["10:20:30:40:50:59", "10-20-30-40-50-59", "1020.3040.5059", "102030405059"]
+)
+def test_a_mac_may_be_written_in_any_usual_way(spelling):
+    assert read(host(f"mac: {spelling}")).lab.hosts["plc"].mac == "10:20:30:40:50:59"
+
+
+@pytest.mark.parametrize(
+    ("text", "microseconds"), [("10ms", 10_000), ("0.5 ms", 500), ("1s", 10**6), ("0", 0)]
+)
+def test_a_delay_has_a_unit(text, microseconds):
+    assert read(f"wan: {{delay: {text}}}").lab.wan.delay == microseconds
+
+
+@pytest.mark.parametrize("file", sorted(TOPOLOGIES.glob("*.yaml")), ids=lambda file: file.name)
+def test_every_example_has_a_cable_for_each_host(file):
+    scenario = read_scenario(file.read_bytes(), file.name)
+    layout = draw(scenario.intent, scenario.lab, "auto")
+    plugged = {
+        plug.node for cable in layout.cables for plug in (cable.a, cable.b) if plug.interface == "eth0"
+    }
+    assert plugged == scenario.lab.hosts.keys()
