@@ -10,7 +10,7 @@ use crate::esp::{Inbound, Key, Outbound, Traffic};
 pub type PeerNumber = u32;
 
 /// How many keys are remembered after their SAs have gone: 1 MB, or four weeks of hourly rekeys with 50 peers.
-pub const RETIRED_KEYS: usize = 1 << 16;
+const RETIRED_KEYS: usize = 1 << 16;
 
 type Fingerprint = [u8; 16];
 

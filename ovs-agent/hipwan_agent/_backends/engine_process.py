@@ -26,7 +26,7 @@ _START_POLL = 0.02
 
 def find_program() -> str | None:
     """Return the engine that was built with this package, or else one that was installed apart from it."""
-    return shutil.which(_PACKAGED) or shutil.which(PROGRAM)
+    return shutil.which(str(_PACKAGED)) or shutil.which(PROGRAM)
 
 
 async def join_or_start(run_dir: Path, on_hip: HipReceiver) -> EngineConnection:
