@@ -4,9 +4,9 @@ import asyncio
 import socket
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from hipwan_channel import MESSAGE_LIMIT
@@ -15,6 +15,7 @@ from hipwan_controller._live.listeners import ChannelListener, OpenFlowListener
 from hipwan_controller._state import Desired, Observed
 
 _T = TypeVar("_T")
+_Accept = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 _HANDSHAKE_LIMIT = 20.0
 _BACKLOG = 1024
 
@@ -76,7 +77,7 @@ class Runtime:
         )
         servers = [
             await asyncio.start_server(
-                accept,
+                _quiet_when_cancelled(accept),
                 sock=sock,
                 ssl=self._tls,
                 ssl_handshake_timeout=_HANDSHAKE_LIMIT,
@@ -90,3 +91,13 @@ class Runtime:
         tending.cancel()
         for server in servers:
             server.close()
+
+
+def _quiet_when_cancelled(accept: _Accept) -> _Accept:
+    """Python 3.11 logs a traceback for every connection that is still being served at shutdown."""
+
+    async def quietly(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(asyncio.CancelledError):
+            await accept(reader, writer)
+
+    return quietly

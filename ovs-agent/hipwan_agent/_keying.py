@@ -82,6 +82,9 @@ class Keyring:
         )
         self._owner = owner
         owner(Grant(epoch=self._epoch, sas=tuple(sas)))
+        for sa in installed:
+            if sa.inbound and sa.packets and sa.peer in hits:
+                owner(SaUsed(peer=hits[sa.peer], spi=sa.spi))
 
     def withdraw(self) -> None:
         self._epoch += 1
