@@ -172,5 +172,5 @@ def _udp_finding(check: str, option: int, *, since: str) -> Finding:
         try:
             probe.setsockopt(socket.IPPROTO_UDP, option, 1)
         except OSError:
-            return Finding(check, "missing; the engine works, but more slowly", f"use Linux {since} or later")
+            return Finding(check, "missing", f"use Linux {since} or later")
     return Finding(check, "available")

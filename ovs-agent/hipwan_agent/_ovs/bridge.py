@@ -38,11 +38,12 @@ class Attached:
 
 async def create(home: Home, datapath: Datapath, datapath_id: int) -> None:
     """Make the bridge if it is missing. It forwards nothing without flows, and keeps those that it has."""
+    # Flows must see a second VLAN tag, which is also how the engine is told a frame's label.
+    tuning = ["other_config:vlan-limit=2"]
     if datapath is Datapath.USERSPACE:
-        # Without TSO, ping passes and TCP does not. The label is a second VLAN tag. Both are read when a port
-        # is opened, so they go first.
-        tuning = ("other_config:userspace-tso-enable=true", "other_config:vlan-limit=2")
-        await transact(["set", "Open_vSwitch", ".", *tuning])
+        # Without it, ping passes and TCP does not. It is read when a port is opened, so it goes first.
+        tuning.append("other_config:userspace-tso-enable=true")
+    await transact(["set", "Open_vSwitch", ".", *tuning])
     await transact(
         ["set-ssl", str(home.tls_key), str(home.certificate), str(home.ca)],
         ["--may-exist", "add-br", BRIDGE],
