@@ -92,9 +92,12 @@ def test_tcp_over_ipv6_arrives_intact(demo, ipv6):
 
 def full_size_udp(kind, payload, source, destination):
     """A 1514-byte frame from plc to scada."""
-    if kind == "IPv6":
+    if kind.startswith("IPv6"):
         udp = struct.pack("!HHHH", 9, 9, 1460, 1) + payload.ljust(1452, b".")
-        ends = b"".join(socket.inet_pton(socket.AF_INET6, f"2001:db8::{n}") for n in (1, 2))
+        target = "2001:db8::2"
+        if kind == "IPv6 multicast":
+            target, destination = "ff02::1", bytes.fromhex("333300000001")
+        ends = b"".join(socket.inet_pton(socket.AF_INET6, end) for end in ("2001:db8::1", target))
         header = struct.pack("!IHBB", 6 << 28, len(udp), socket.IPPROTO_UDP, 64)
         return frame(header + ends + udp, source, destination, b"\x86\xdd")
     udp = struct.pack("!HHHH", 9, 9, 1480, 0) + payload.ljust(1472, b".")
@@ -106,12 +109,15 @@ def full_size_udp(kind, payload, source, destination):
 
 
 def is_too_big(reply):
-    return reply[12:14] + reply[23:24] + reply[34:36] == b"\x08\0\x01\x03\x04" or (
-        reply[12:14] + reply[20:21] + reply[54:55] == b"\x86\xdd\x3a\x02"
-    )
+    """An ICMP "too big" that a host would believe."""
+    if reply[12:14] == b"\x08\0":
+        return reply[23] == socket.IPPROTO_ICMP and reply[34:36] == b"\x03\x04"
+    pseudo_header = reply[22:54] + struct.pack("!II", len(reply) - 54, socket.IPPROTO_ICMPV6)
+    from_a_host = not reply[6] & 1 and reply[22] != 0xFF
+    return reply[54] == 2 and from_a_host and checksum(pseudo_header + reply[54:]) == bytes(2)
 
 
-@pytest.mark.parametrize("kind", ["IPv4", "IPv4 with DF", "IPv6"])
+@pytest.mark.parametrize("kind", ["IPv4", "IPv4 with DF", "IPv6", "IPv6 multicast"])
 def test_a_full_size_frame_is_delivered_or_its_sender_is_told(demo, kind):
     reach(demo, "plc", SCADA)
     with Capture(demo, "plc") as plc, Capture(demo, "scada") as scada:

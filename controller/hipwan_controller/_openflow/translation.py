@@ -94,7 +94,7 @@ def _from_os_ken(action: Any) -> Action:
             return Output(action.port)
         case parser.NXActionResubmitTable() if action.in_port == _NX_IN_PORT:
             return Resubmit(action.table_id)
-        case parser.OFPActionSetField() if isinstance(action.value, int):
+        case parser.OFPActionSetField() if not isinstance(action.value, tuple):
             return SetField(_plain(action.key), action.value)
         case parser.NXActionRegMove() if action.src_ofs == action.dst_ofs == 0:
             width = action.n_bits

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hipwan_channel import BFD_MAC, Datapath
+from hipwan_channel import BFD_MAC, Datapath, Tunnel
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
     NO_TAG,
@@ -21,6 +21,8 @@ from hipwan_controller._pipeline.labels import has_label, strip_label
 from hipwan_controller._pipeline.tables import NETWORK, SAVED_TAG, Table
 
 _GROUP_ADDRESS = ("01:00:00:00:00:00", "01:00:00:00:00:00")
+_OWN_MAC = "02:68:69:70:77:00"
+_OWN_LINK_LOCAL = "fe80::68:69ff:fe70:7700"
 _TAG = Bits("vlan_tci", 16)
 _SAVED_TAG = Bits(SAVED_TAG, 16)
 
@@ -59,6 +61,24 @@ def _from_tunnels(datapath: Datapath, segment: Segment) -> Iterator[Flow]:
             SetField(NETWORK, segment.number),
             Resubmit(Table.LEARNING),
         )
+        if datapath is Datapath.KERNEL:
+            yield _too_big_for_a_group(tunnel, segment)
+
+
+def _too_big_for_a_group(tunnel: Tunnel, segment: Segment) -> Flow:
+    """The kernel answers in the name of the destination, and no host listens to a group address."""
+    too_big = match(eth_src=_GROUP_ADDRESS, eth_type=0x86DD, ip_proto=58, icmpv6_type=2)
+    return flow(
+        "a sender of IPv6 multicast is told when it is too big",
+        Table.ADMISSION,
+        300,
+        match(in_port=tunnel.ofport) | has_label(Datapath.KERNEL, segment.number) | too_big,
+        SetField("eth_src", _OWN_MAC),
+        SetField("ipv6_src", _OWN_LINK_LOCAL),
+        SetField(NETWORK, segment.number),
+        Resubmit(Table.LEARNED),
+        Resubmit(Table.FORWARDING),
+    )
 
 
 def _priority_tags() -> Iterator[Flow]:

@@ -40,7 +40,7 @@ class Resubmit:
 @dataclass(frozen=True)
 class SetField:
     field: str
-    value: int
+    value: int | str
 
 
 @dataclass(frozen=True)
