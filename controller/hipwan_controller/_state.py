@@ -6,13 +6,13 @@ from datetime import datetime
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv6Address
 
-from hipwan_channel import Datapath, DropCounters
-from hipwan_controller.intent import Intent
+from hipwan_channel import MANAGEMENT_OFPORT, Datapath, DropCounters
+from hipwan_controller.intent import Intent, Port
 from hipwan_hip import PublicIdentity
 
 # OpenFlow port numbers end at 65279, and a tunnel's is 32768 plus its peer's number.
 MAX_SWITCH_NUMBER = 32000
-MAX_PORT_NUMBER = 32767
+MAX_PORT_NUMBER = MANAGEMENT_OFPORT - 1
 # The userspace back end carries a network's number in a VLAN ID.
 MAX_NETWORK_NUMBER = 4094
 
@@ -44,6 +44,21 @@ class Desired:
     numbering: Numbering
     enrolments: Mapping[str, Enrolment]
     """By switch name. A switch that was taken out of the intent keeps its enrolment, and gets an empty plan."""
+    homes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The hubs that each spoke has when all is well, from `assign_homes`."""
+    drained: frozenset[str] = frozenset()
+    probe_secret: bytes = field(default=b"", repr=False)
+    """Each network's key for loop probes is derived from this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """What the live side has found out and plans by. It is stored, so that a restart changes no plan."""
+
+    addresses: Mapping[str, IPv4Address | IPv6Address] = field(default_factory=dict)
+    """Where each switch last said that it is."""
+    broken_paths: frozenset[frozenset[str]] = frozenset()
+    """The pairs of live hubs that cannot reach each other."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +72,7 @@ class Sighting:
     datapath: Datapath
     software: str
     drops: DropCounters
+    active_hub: str | None = None
 
 
 class TunnelState(StrEnum):
@@ -94,3 +110,26 @@ class Observed:
     tunnels: tuple[TunnelStatus, ...]
     """Every tunnel of the topology, whether or not its ends have enrolled."""
     alarms: tuple[Alarm, ...]
+    broken_paths: frozenset[frozenset[str]] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class AclHits:
+    """The frames that one rule of a MAC ACL has matched, summed over the switches that answered."""
+
+    network: str
+    port: Port | None
+    """None for the network's own ACL."""
+    rule: int | None
+    """From 1. None for the default."""
+    hits: int
+    """Where frames entered from a LAN."""
+    rechecks: int
+    """Where they were checked again, on their way to one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AclCounters:
+    rules: tuple[AclHits, ...]
+    silent: tuple[str, ...]
+    """The switches that hold one of these ACLs and did not answer."""

@@ -6,15 +6,14 @@ new field has a default.
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface
 
 VERSION = 1
 HEARTBEAT_INTERVAL = 5.0
 # Two lost heartbeats and some slack, and still inside the 15 s within which silence must show as offline.
 SILENCE_LIMIT = 13.0
-
-BFD_MAC = "02:68:69:70:77:6e"
-"""Where switches address the BFD probes in their tunnels, so that a customer's own BFD is left alone."""
+METERED_HEARTBEAT_INTERVAL = 60.0
+METERED_SILENCE_LIMIT = 150.0
 
 
 class Datapath(StrEnum):
@@ -56,6 +55,32 @@ class Tunnel:
     hit: IPv6Address
     lsi: IPv4Address
     ofport: int
+    host: str | None = None
+    """Where the peer can be dialled, if that is known: a DNS name or an address."""
+    port: int = 10500
+    initiates: bool = False
+    """This end keys the tunnel. The other dials too, if it can, but only while the tunnel is dead."""
+    probe_ms: int = 500
+    misses: int = 6
+    """The tunnel is dead after this many BFD probes in a row have not arrived."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """One broadcast domain on one LAN port. It forwards only while the loop guard holds it open."""
+
+    network: str
+    domain: int
+    interface: str
+    ofport: int
+    vlan: int = 0
+    """The tag on the wire, or 0 for none."""
+    key: bytes = field(repr=False)
+    """Authenticates loop probes. Every switch in the network has it, and no other."""
+    group: str | None = None
+    """The redundancy group. Ports of one group are meant to share a LAN."""
+    rank: int = 0
+    """Within the group, the lowest is preferred."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +88,14 @@ class Wiring:
     lsi: IPv4Address
     ports: tuple[LanPort, ...] = ()
     tunnels: tuple[Tunnel, ...] = ()
+    number: int = 0
+    gates: tuple[Gate, ...] = ()
+    hubs: tuple[int, ...] = ()
+    """The OpenFlow ports of a spoke's hubs, the best first."""
+    hold_down_ms: int = 5000
+    management: IPv4Interface | IPv6Interface | None = None
+    edge_keying: bool = False
+    metered: bool = False
 
 
 # What the owner of a switch's keying tells its agent to do. `peer` is a HIT throughout.
@@ -140,6 +173,13 @@ class Commit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Redial:
+    """This peer's keying has a new owner, who knows none of the tunnel's keys."""
+
+    peer: IPv6Address
+
+
+@dataclass(frozen=True, kw_only=True)
 class Keying:
     """Orders to carry out in sequence, under the epoch of a `Grant`. One that fails ends the epoch."""
 
@@ -182,6 +222,15 @@ class Grant:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Dial:
+    """Asks the owner of the switch's keying for a new base exchange."""
+
+    peer: IPv6Address
+    address: IPv4Address | IPv6Address
+    port: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class HipReceived:
     packet: bytes
     address: IPv4Address | IPv6Address
@@ -201,6 +250,18 @@ class TunnelReport:
     peer: IPv6Address
     alive: bool
     """BFD passes through the tunnel in both directions."""
+    failed: bool = False
+    """It has died, or has had its time to come up."""
+    fault: str | None = None
+    """What to check, once dialling has not helped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Complaint:
+    """The cause of an alarm, for as long as the agent keeps reporting it."""
+
+    kind: str
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,8 +278,10 @@ class Report:
     tunnels: tuple[TunnelReport, ...] = ()
     port_faults: tuple[PortFault, ...] = ()
     drops: DropCounters = DropCounters()
+    complaints: tuple[Complaint, ...] = ()
+    active_hub: str | None = None
 
 
-ControllerMessage = Welcome | Refusal | Heartbeat | Configure | Commit | Keying
-AgentMessage = Hello | Configured | Grant | HipReceived | SaUsed | Report
+ControllerMessage = Welcome | Refusal | Heartbeat | Configure | Commit | Redial | Keying
+AgentMessage = Hello | Heartbeat | Configured | Grant | Dial | HipReceived | SaUsed | Report
 Message = ControllerMessage | AgentMessage

@@ -3,11 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from ipaddress import IPv4Interface, IPv6Address, IPv6Interface
 
 
 class Role(StrEnum):
     HUB = "hub"
     SPOKE = "spoke"
+
+
+class Verdict(StrEnum):
+    ALLOW = "allow"
+    DENY = "deny"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +24,12 @@ class HubEndpoint:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Management:
+    network: str
+    address: IPv4Interface | IPv6Interface
+
+
+@dataclass(frozen=True, kw_only=True)
 class Switch:
     name: str
     role: Role = Role.SPOKE
@@ -25,12 +37,61 @@ class Switch:
     hubs: tuple[str, ...] = ()
     """The hubs that a spoke asks for, primary first. Empty leaves the choice to the controller."""
     description: str = ""
+    edge_keying: bool = False
+    metered: bool = False
+    detection_ms: int | None = None
+    """How long a tunnel is silent before it counts as dead. None leaves that to the controller."""
+    hold_down_ms: int = 5000
+    management: Management | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MacPattern:
+    """Two 48-bit numbers. `address` has no bit that `mask` lacks, and the default matches anything."""
+
+    address: int = 0
+    mask: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class MacRule:
+    action: Verdict
+    src: MacPattern = MacPattern()
+    dst: MacPattern = MacPattern()
+    both_ways: bool = False
+    ethertype: int | None = None
+    vlan: int | None = None
+    """The VLAN that a trunk carries through, or 0 for the network's untagged frames."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MacAcl:
+    default: Verdict = Verdict.ALLOW
+    rules: tuple[MacRule, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Redundancy:
+    group: str
+    rank: int
+    """0 is the most preferred."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Port:
+    """It takes untagged frames, or those of `vlan` with the tag removed, or those of `trunk` with it kept."""
+
     switch: str
     interface: str
+    vlan: int | None = None
+    trunk: tuple[int, ...] = ()
+    rate_limit: int | None = None
+    """Bits a second."""
+    broadcast_limit: int | None = None
+    """Frames a second, multicast included."""
+    mac_limit: int = 16384
+    mac_acl: MacAcl | None = None
+    redundancy: Redundancy | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +99,39 @@ class Network:
     name: str
     ports: tuple[Port, ...] = ()
     description: str = ""
+    mesh: bool = False
+    mac_acl: MacAcl | None = None
+    ageing_s: int = 300
+    local_dhcp: bool = False
+    drop_bpdus: bool = False
+    isolate_spokes: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Party:
+    """One side of a firewall rule: a switch by name, by HIT, or with neither, any switch."""
+
+    name: str | None = None
+    hit: IPv6Address | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirewallRule:
+    """A tunnel has no direction, so neither has a rule."""
+
+    action: Verdict
+    a: Party
+    b: Party
+
+
+@dataclass(frozen=True, kw_only=True)
+class Firewall:
+    default: Verdict = Verdict.ALLOW
+    rules: tuple[FirewallRule, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Intent:
     switches: Mapping[str, Switch] = field(default_factory=dict)
     networks: Mapping[str, Network] = field(default_factory=dict)
+    firewall: Firewall = Firewall()
