@@ -145,23 +145,14 @@ def test_unusable_interface_is_refused(name):
 @pytest.mark.parametrize(
     "text",
     [
-        with_switch("{role: hub}"),
-        with_switch("{keying: edge}"),
-        with_switch("{link: metered}"),
-        with_switch("{link: }"),
-        with_switch("{management: {network: plant}}"),
         with_endpoint("2001:db8::1"),
         with_endpoint("[2001:db8::1]:10500"),
         with_network("{kind: l3}"),
-        with_network("{topology: mesh}"),
-        with_network("{mac_acl: {default: deny}}"),
         with_network("{ip_acl: {default: deny}}"),
         *(
             with_port(f"{{switch: ohio, interface: lan0, {key}: 1}}")
-            for key in ("vlan", "trunk", "rate_limit", "gateways", "routes")
+            for key in ("gateways", "routes", "ip_acl")
         ),
-        "switches: {}\n\nfirewall: {default: deny}",
-        "switches: {}\n\ndefaults: {keying: edge}",
     ],
 )
 def test_what_this_version_cannot_honour_is_refused(text):
@@ -184,7 +175,10 @@ def test_what_this_version_cannot_honour_is_refused(text):
         (with_switch("{hubs: [est]}"), 'switch "est" is not defined; did you mean "east"?'),
         (with_switch("{hubs: [ohio]}"), '"ohio" is not a hub'),
         (with_switch("{hubs: [east, east]}"), 'hub "east" is listed twice'),
-        (with_switch("{endpoint: ohio.example.net}"), '"ohio" is a spoke, and only a hub has an endpoint'),
+        (
+            with_switch("{endpoint: ohio.example.net}"),
+            '"ohio" is a spoke, and only a hub or a member of a mesh',
+        ),
         (with_switch('{description: "\\e[2J"}'), 'a description cannot hold the control character "\\x1b"'),
         (
             "switches:\n  ohio:\n  east: {role: hub, hubs: [east]}",

@@ -1,6 +1,7 @@
 """The network file: reading it, checking it, and the intent that it states."""
 
 from hipwan_controller.intent._document import Document, read_document
+from hipwan_controller.intent._mac_rules import rule_text
 from hipwan_controller.intent._model import (
     Firewall,
     FirewallRule,
@@ -42,4 +43,5 @@ __all__ = [
     "Verdict",
     "parse_intent",
     "read_document",
+    "rule_text",
 ]

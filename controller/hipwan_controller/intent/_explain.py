@@ -18,6 +18,8 @@ _SHAPES = {
     "string_type": "a single value",
     "int_parsing": "a whole number",
     "int_type": "a whole number",
+    "bool_parsing": '"true" or "false"',
+    "bool_type": '"true" or "false"',
 }
 
 

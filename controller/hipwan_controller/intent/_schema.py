@@ -1,12 +1,27 @@
 """The shape of a network file. What needs two places in the file to judge is left to the parser."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 
-from hipwan_controller.intent._model import Role
+from hipwan_controller.intent._mac_rules import EtherType, Mac, RuleVlan
+from hipwan_controller.intent._model import MacPattern, Party, Port, Role, Switch, Verdict
 from hipwan_controller.intent._problems import unsupported
-from hipwan_controller.intent._values import Description, Endpoint, Interface, Name
+from hipwan_controller.intent._quantities import (
+    AgeingS,
+    BitRate,
+    DetectionMs,
+    FrameRate,
+    HoldDownMs,
+    MacCount,
+    Trunk,
+    Vlan,
+)
+from hipwan_controller.intent._values import Description, Endpoint, HostAddress, Interface, Name, Side
+
+_Side = TypeVar("_Side")
+
+_MAX_RULES = 10_000
 
 
 def _not_yet(value: str) -> BeforeValidator:
@@ -16,6 +31,12 @@ def _not_yet(value: str) -> BeforeValidator:
         return given
 
     return BeforeValidator(refuse)
+
+
+def _not_too_many(rules: object) -> object:
+    if isinstance(rules, list) and len(rules) > _MAX_RULES:
+        raise ValueError(f"a list can have {_MAX_RULES:,} rules; this has {len(rules):,}")
+    return rules
 
 
 _Names = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
@@ -36,36 +57,107 @@ class _Entry(BaseModel):
         return {} if given is None else given
 
 
-class SwitchEntry(_Entry):
-    unsupported_keys = ("link", "management")
+class ManagementEntry(_Entry):
+    network: Name
+    address: HostAddress
 
+
+class SwitchEntry(_Entry):
     role: Role = Role.SPOKE
     endpoint: Endpoint | None = None
     hubs: _Names = []
-    keying: Annotated[Literal["controller"], _not_yet("edge")] = "controller"
+    keying: Literal["controller", "edge"] = "controller"
+    link: Literal["normal", "metered"] = "normal"
+    detection: DetectionMs | None = None
+    hold_down: HoldDownMs = Switch.hold_down_ms
+    management: ManagementEntry | None = None
     description: Description = ""
+
+
+class _RuleEntry(BaseModel, Generic[_Side]):
+    """A blank is not taken for absent here: a side that a template left empty would match everything."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    action: Verdict
+    src: _Side
+    dst: _Side
+    between: list[_Side] = []
+
+    @model_validator(mode="after")
+    def _has_two_sides(self) -> Self:
+        if "between" in self.model_fields_set:
+            if self.model_fields_set & {"src", "dst"}:
+                raise ValueError('a rule has "between", or else "src" and "dst"; keep one form')
+            if len(self.between) != 2:
+                raise ValueError('"between" takes two sides, as in "between: [A, B]"')
+        return self
+
+    @property
+    def sides(self) -> list[_Side]:
+        return self.between or [self.src, self.dst]
+
+
+class MacRuleEntry(_RuleEntry[Mac]):
+    src: Mac = MacPattern()
+    dst: Mac = MacPattern()
+    ethertype: EtherType = None
+    vlan: RuleVlan = None
+
+
+class MacAclEntry(_Entry):
+    default: Verdict = Verdict.ALLOW
+    rules: Annotated[list[MacRuleEntry], BeforeValidator(_not_too_many)] = []
 
 
 class PortEntry(_Entry):
-    unsupported_keys = ("vlan", "trunk", "rate_limit", "gateways", "routes", "mac_acl", "ip_acl")
+    unsupported_keys = ("gateways", "routes", "ip_acl")
 
     switch: _Names
     interface: Interface
+    vlan: Vlan | None = None
+    trunk: Trunk = ()
+    rate_limit: BitRate | None = None
+    broadcast_limit: FrameRate | None = None
+    mac_limit: MacCount = Port.mac_limit
+    mac_acl: MacAclEntry | None = None
+    redundancy_group: Name | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.vlan and self.trunk:
+            raise ValueError('a port has "vlan" or "trunk", not both; write two ports')
+        return self
 
 
 class NetworkEntry(_Entry):
-    unsupported_keys = ("mac_acl", "ip_acl")
+    unsupported_keys = ("ip_acl",)
 
     kind: Annotated[Literal["l2"], _not_yet("l3")] = "l2"
-    topology: Annotated[Literal["hub-spoke"], _not_yet("mesh")] = "hub-spoke"
+    topology: Literal["hub-spoke", "mesh"] = "hub-spoke"
     description: Description = ""
     ports: list[PortEntry] = []
+    mac_acl: MacAclEntry | None = None
+    ageing: AgeingS | None = None
+    aging: AgeingS | None = None
+    dhcp: Literal["shared", "local"] = "shared"
+    bpdu: Literal["pass", "drop"] = "pass"
+    isolate_spokes: bool = False
+
+
+class FirewallRuleEntry(_RuleEntry[Side]):
+    src: Side = Party()
+    dst: Side = Party()
+
+
+class FirewallEntry(_Entry):
+    default: Verdict = Verdict.ALLOW
+    rules: Annotated[list[FirewallRuleEntry], BeforeValidator(_not_too_many)] = []
 
 
 class NetworkFile(_Entry):
-    unsupported_keys = ("firewall",)
-
     defaults: SwitchEntry = SwitchEntry()
     switches: dict[Name, SwitchEntry] | None = None
     networks: dict[Name, NetworkEntry] = {}
+    firewall: FirewallEntry = FirewallEntry()
     lab: Any = None

@@ -1,13 +1,13 @@
-"""The single values of a network file: names, interfaces, endpoints and descriptions."""
+"""The single values of a network file: names, interfaces, addresses and descriptions."""
 
 import re
 import unicodedata
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface, IPv6Network, ip_interface
 from typing import Annotated
 
 from pydantic import AfterValidator, PlainValidator
 
-from hipwan_controller.intent._model import HubEndpoint
+from hipwan_controller.intent._model import HubEndpoint, Party
 from hipwan_controller.intent._problems import quote, unsupported
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
@@ -16,6 +16,18 @@ _DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _MAX_INTERFACE = 15  # Linux's IFNAMSIZ, less the final zero
 _MAX_DNS_NAME = 253
 _MAX_DESCRIPTION = 1000
+_HITS = IPv6Network("2001:20::/28")  # RFC 7343
+
+ANY_SWITCH = "any"
+
+
+def single(given: object, what: str) -> str:
+    """The text of a value that cannot be a list or a mapping."""
+    if given is None:
+        raise ValueError(f"{what} needs a value")
+    if not isinstance(given, str):
+        raise ValueError(f"{what} must be a single value, not a list or a mapping")
+    return given.strip()
 
 
 def _name(text: str) -> str:
@@ -78,7 +90,51 @@ def _is_host(host: str) -> bool:
     return not (address.is_unspecified or address.is_multicast or address.is_reserved)
 
 
+def _host_address(given: object) -> IPv4Interface | IPv6Interface:
+    text = single(given, "an address")
+    try:
+        address = ip_interface(text)
+    except ValueError:
+        address = None
+    if address is None or "%" in text:
+        raise ValueError(f'{quote(text)} cannot be an address; write it as "198.18.0.250/24"')
+    if "/" not in text:
+        usual = f"{address.ip}/{24 if address.version == 4 else 64}"
+        raise ValueError(f'the address {quote(text)} needs its prefix length, as in "{usual}"')
+    if not _suits_a_host(address):
+        raise ValueError(f"{quote(text)} is not an address that a host can use; choose one inside the subnet")
+    return address
+
+
+def _suits_a_host(address: IPv4Interface | IPv6Interface) -> bool:
+    ip, subnet = address.ip, address.network
+    if ip.is_unspecified or ip.is_multicast or ip.is_loopback or ip.is_reserved:
+        return False
+    # A subnet of two has no address of its own (RFC 3021, RFC 6164), and in one of one there is no peer.
+    if subnet.num_addresses <= 2:
+        return subnet.num_addresses == 2
+    is_broadcast = ip.version == 4 and ip == subnet.broadcast_address
+    return subnet.prefixlen > 0 and ip != subnet.network_address and not is_broadcast
+
+
+def _party(given: object) -> Party:
+    text = single(given, "each side of a rule")
+    if ":" not in text:
+        return Party() if text == ANY_SWITCH else Party(name=_name(text))
+    try:
+        hit = IPv6Address(text.removeprefix("[").removesuffix("]").removesuffix("/128"))
+    except ValueError:
+        hit = None
+    if hit is None or hit not in _HITS or hit.scope_id:
+        raise ValueError(f"{quote(text)} is not a HIT, which lies in {_HITS}; `hipwan status` shows each one")
+    return Party(hit=hit)
+
+
 Name = Annotated[str, AfterValidator(_name)]
 Interface = Annotated[str, AfterValidator(_interface)]
 Description = Annotated[str, AfterValidator(_description)]
 Endpoint = Annotated[HubEndpoint, PlainValidator(_endpoint, json_schema_input_type=str)]
+HostAddress = Annotated[
+    IPv4Interface | IPv6Interface, PlainValidator(_host_address, json_schema_input_type=str)
+]
+Side = Annotated[Party, PlainValidator(_party, json_schema_input_type=str)]
