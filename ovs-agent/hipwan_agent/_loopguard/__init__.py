@@ -1,0 +1,5 @@
+"""The loop guard's protocol, without I/O: of the gates that share a LAN, exactly one is open."""
+
+from hipwan_agent._loopguard._guard import LoopGuard
+
+__all__ = ["LoopGuard"]
