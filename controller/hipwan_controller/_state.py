@@ -43,7 +43,7 @@ class Desired:
     intent: Intent
     numbering: Numbering
     enrolments: Mapping[str, Enrolment]
-    """By switch name. A switch that was taken out of the intent keeps its enrolment, and gets an empty plan."""
+    """By switch name. One that was taken out of the intent keeps its enrolment, and gets an empty plan."""
     homes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The hubs that each spoke has when all is well, from `assign_homes`."""
     drained: frozenset[str] = frozenset()

@@ -81,6 +81,8 @@ class Gate:
     """The redundancy group. Ports of one group are meant to share a LAN."""
     rank: int = 0
     """Within the group, the lowest is preferred."""
+    ways_out: tuple[int, ...] = ()
+    """The OpenFlow ports of the tunnels that carry the network."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,8 +57,8 @@ class HipwanApp(OSKenApp):  # type: ignore[misc]
         reply.set_xid(event.msg.xid)
         event.msg.datapath.send_msg(reply)
 
-    @set_ev_cls(ofp_event.EventOFPFlowStatsReply, MAIN_DISPATCHER)
-    def _on_flows(self, event: Any) -> None:
+    @set_ev_cls([ofp_event.EventOFPFlowStatsReply, ofp_event.EventOFPMeterConfigStatsReply], MAIN_DISPATCHER)
+    def _on_listing(self, event: Any) -> None:
         event.msg.datapath.note_reply(event.msg)
 
     @set_ev_cls(ofp_event.EventOFPBarrierReply, MAIN_DISPATCHER)

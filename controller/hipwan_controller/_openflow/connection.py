@@ -14,8 +14,8 @@ from os_ken.ofproto import ofproto_parser, ofproto_v1_4
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
 _HEADER_SIZE = 8
-# Open vSwitch probes a connection that has been idle for 5 s.
-_SILENCE_LIMIT = 30.0
+# Open vSwitch probes a connection that has been idle for 5 s, or on a metered link for 5 minutes.
+_SILENCE_LIMIT = 660.0
 _ANSWER_LIMIT = 60.0
 _BATCH = 200
 
@@ -41,6 +41,7 @@ class OpenFlowConnection(ProtocolDesc):  # type: ignore[misc]
         self._writer = writer
         self._xid = 0
         self._exchange: _Exchange | None = None
+        self._turn = asyncio.Lock()
 
     def send_msg(self, message: Any) -> None:
         if message.xid is None:
@@ -66,6 +67,12 @@ class OpenFlowConnection(ProtocolDesc):  # type: ignore[misc]
 
     async def exchange(self, requests: Sequence[Any]) -> list[Any]:
         """Send requests and a barrier, and return the replies. One exchange runs at a time."""
+        async with self._turn:
+            return await self._converse(requests)
+
+    async def _converse(self, requests: Sequence[Any]) -> list[Any]:
+        if self._writer.is_closing():
+            raise OpenFlowError("the connection has ended")
         requests = [*requests, self.ofproto_parser.OFPBarrierRequest(self)]
         xids = range(self._xid + 1, self._xid + 1 + len(requests))
         self._xid = xids[-1]

@@ -1,11 +1,11 @@
 """A small vocabulary for flows. Field names are os-ken's; the values compare and hash."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-LEARNED_COOKIE = 1 << 63
-"""Set in the cookie of every flow that a switch learns, and in no other."""
+from hipwan_channel import LOCAL_COOKIE
 
 Value = int | str | tuple[int, int] | tuple[str, str]
 """An exact value, or a value and a mask."""
@@ -13,23 +13,35 @@ Match = frozenset[tuple[str, Value]]
 
 NO_TAG = 0
 TAGGED = 0x1000
-"""OpenFlow sets this bit in `vlan_vid` when a frame has a tag."""
+"""OpenFlow sets this bit in `vlan_vid` and `vlan_tci` when a frame has a tag."""
+IN_PORT = 0xFFFFFFF8
+GROUP_ADDRESS = ("01:00:00:00:00:00", "01:00:00:00:00:00")
 
 
-def match(**fields: Value) -> Match:
-    return frozenset(fields.items())
+def match(registers: Mapping[str, Value] | None = None, /, **fields: Value) -> Match:
+    return frozenset({**(registers or {}), **fields}.items())
+
+
+IPV4_TOO_BIG = match(eth_type=0x0800, ip_proto=1, icmpv4_type=3, icmpv4_code=4)
+IPV6_TOO_BIG = match(eth_type=0x86DD, ip_proto=58, icmpv6_type=2)
 
 
 class Bits(NamedTuple):
-    """The low `width` bits of a field."""
-
     field: str
     width: int
+    offset: int = 0
 
 
 @dataclass(frozen=True)
 class Output:
     port: int
+
+
+@dataclass(frozen=True)
+class OutputTo:
+    """Output to the port that a register holds."""
+
+    register: str
 
 
 @dataclass(frozen=True)
@@ -60,15 +72,28 @@ class PopVlan:
 
 
 @dataclass(frozen=True)
+class FirstAlive:
+    """Put the first port that has carrier and BFD in a register: `bundle_load` with `active_backup`."""
+
+    register: str
+    ports: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Learn:
     """Add or refresh a flow. What was learned is deleted along with the last `Learn` of its cookie."""
 
     table: int
     cookie: int
-    hard_timeout: int
     matches: tuple[tuple[Bits, Bits | int], ...]
     """Each field of the new flow's match, and the constant or the field of this frame that it must equal."""
-    loads: tuple[tuple[Bits, Bits | int], ...]
+    loads: tuple[tuple[Bits, Bits | int], ...] = ()
+    hard_timeout: int = 0
+    idle_timeout: int = 0
+    limit: int = 0
+    """The most flows that the table may have with this cookie."""
+    result: str | None = None
+    """With a limit: the register whose lowest bit says whether there was room."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +101,7 @@ class Foreign:
     """Something found on a switch that this vocabulary cannot say, and so no plan contains."""
 
 
-Action = Output | Resubmit | SetField | Move | PushVlan | PopVlan | Learn | Foreign
+Action = Output | OutputTo | Resubmit | SetField | Move | PushVlan | PopVlan | FirstAlive | Learn | Foreign
 
 
 class FlowKey(NamedTuple):
@@ -90,11 +115,26 @@ class Flow:
     key: FlowKey
     actions: tuple[Action, ...]
     cookie: int
+    meter: int | None = None
     rule: str = field(default="", compare=False)
     """Why the flow exists, in words. The cookie is a digest of this."""
 
 
-def flow(rule: str, table: int, priority: int, when: Match, *actions: Action) -> Flow:
-    """With no actions, the flow drops and counts."""
-    digest = int.from_bytes(hashlib.sha256(rule.encode()).digest()[:8])
-    return Flow(FlowKey(table, priority, when), actions, digest & ~LEARNED_COOKIE, rule)
+def flow(
+    rule: str, table: int, priority: int, when: Match, *actions: Action, meter: int | None = None
+) -> Flow:
+    """With no actions, the flow does nothing but count: a frame that had come this far is dropped."""
+    return Flow(FlowKey(table, priority, when), actions, cookie_of(rule), meter, rule)
+
+
+def cookie_of(rule: str) -> int:
+    return int.from_bytes(hashlib.sha256(rule.encode()).digest()[:8]) & ~LOCAL_COOKIE
+
+
+def copy(source: str, target: str, width: int = 16) -> Move:
+    return Move(Bits(source, width), Bits(target, width))
+
+
+def ask(table: int, register: str) -> tuple[Action, Action]:
+    """Consult a table that leaves the register at 0 unless it has an answer."""
+    return SetField(register, 0), Resubmit(table)

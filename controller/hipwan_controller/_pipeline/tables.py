@@ -1,25 +1,121 @@
-"""Every table and register.
+"""Every table and register, and the values that they hold. The tables that a switch writes are `LocalTable`.
 
-ADMISSION ─┬────────────────┬─ LEARNING ── (asks LEARNED) ── FORWARDING
-           └─ PRIORITY_TAG ─┘
+    from a LAN     ADMISSION → LAN_TAG → LAN_PORT → LAN_ENTRY ─┐
+    from a tunnel  ADMISSION → TUNNEL_TAG → ARRIVAL ───────────┴→ FILTER → VERDICT ─→ RETRACE ──┐
+                                                                              ↓                  ↓
+                    LEARNING → SOURCE → FORWARDING → DECISION → DELIVER, TO_TUNNELS, or FLOOD to both
+
+The other tables answer a question in a register, and return. Between admission and the way out, a frame has
+no tag.
 """
 
 from enum import IntEnum
 
+from hipwan_channel import ANSWER_REGISTER, DOMAIN_REGISTER, MAC_REGISTER, PORT_REGISTER
+
 
 class Table(IntEnum):
     ADMISSION = 0
-    """Finds the frame's network from its port and label, or drops it."""
-    PRIORITY_TAG = 5
-    """Gives a frame its priority tag back, unless a second tag was hiding behind it."""
-    LEARNING = 20
-    """Records which port the source is behind."""
-    LEARNED = 30
-    """Written by the switch alone: sets OUT_PORT for a known destination."""
+    HUB_CHOICE = 2
+    HUB_ORDER = 3
+    HUB_FALLBACK = 4
+    LAN_TAG = 6
+    TUNNEL_TAG = 8
+    LAN_PORT = 10
+    ECHO = 11
+    LAN_ENTRY = 12
+    ARRIVAL = 14
+    UNSETTLED = 15
+    LISTENING = 16
+    FILTER = 20
+    VERDICT = 22
+    LEARNING = 30
+    SOURCE = 32
+    NOVELTY = 34
+    MOVE = 36
     FORWARDING = 40
-    """Sends to OUT_PORT, or else to the whole network."""
+    DECISION = 42
+    RETRACE = 44
+    FLOOD = 46
+    LOOKUP = 50
+    USABLE = 52
+    UNUSABLE = 54
+    TO_LANS = 60
+    DELIVER = 62
+    EMIT = 64
+    TO_TUNNELS = 70
+    SEND = 72
+    AUDIENCE = 74
+    ACL = 90
 
 
-NETWORK = "reg0"
-OUT_PORT = "reg1"
-SAVED_TAG = "reg2"
+DOMAIN = DOMAIN_REGISTER
+PORT = PORT_REGISTER
+"""The port that a question is about, or that a frame is to leave by."""
+NETWORK = "reg2"
+FROM = "reg3"
+"""The place where the frame came in."""
+ANSWER = ANSWER_REGISTER
+FROM_SIDE = "reg5"
+TO_SIDE = "reg6"
+KIND = "reg7"
+"""That of the label with which the frame came, and then of the one with which it goes."""
+MODE = "reg8"
+TAG = "reg9"
+"""The TCI that the frame has inside the network, or 0 for none."""
+ACTIVE_HUB = "reg10"
+CHOSEN_HUB = "reg11"
+WHICH_ACL = "reg12"
+MAC = MAC_REGISTER
+"""The address that a question is about."""
+
+UPLINK_PLACE = 0xFFF0
+DEAD = 0xFFFF
+"""What `FirstAlive` answers when no port is."""
+
+
+class Kind(IntEnum):
+    """How far a frame has come. No switch sends on a kind that could lead back to the one that it received.
+
+    So frames cannot loop even between switches that run different revisions, and disagree on who is a hub.
+    """
+
+    UP = 0
+    UP_FLOOD = 1
+    ACROSS = 2
+    ACROSS_FLOOD = 3
+    DOWN = 4
+    DOWN_FLOOD = 5
+    RETURN = 6
+    """A spoke could not deliver a DOWN frame."""
+    BOUNCE = 7
+    """A hub could not deliver another hub's frame."""
+
+
+class Side(IntEnum):
+    """What a port is to this switch, in one network."""
+
+    LAN = 1
+    UPLINK = 2
+    """One of a spoke's hubs."""
+    SPOKE = 3
+    ISOLATED = 4
+    """A spoke that may not talk to other spokes."""
+    HUB = 5
+    """A fellow hub, or a fellow member of a mesh."""
+    HUB_OF_ISOLATED = 6
+    """As a source only: a fellow hub, passing on the frame of an isolated spoke."""
+    SAME_LAN = 7
+    """As a destination only: the LAN port that the frame came from."""
+
+
+NOWHERE = 0
+"""In TO_SIDE: the destination is unknown, or behind a port that is dead or blocked."""
+
+
+class Mode(IntEnum):
+    UNICAST = 0
+    FLOOD = 1
+    RETURNED = 2
+    NOTICE = 3
+    """The kernel's "too big", which goes to a known destination or nowhere."""

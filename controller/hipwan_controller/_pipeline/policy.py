@@ -1,0 +1,94 @@
+"""What a network refuses, from a LAN and again from a tunnel, before it learns from a frame or forwards it."""
+
+from collections.abc import Iterator
+
+from hipwan_channel import Datapath
+from hipwan_controller._pipeline import acl
+from hipwan_controller._pipeline.bridge import Bridge, Segment
+from hipwan_controller._pipeline.flows import (
+    GROUP_ADDRESS,
+    IPV4_TOO_BIG,
+    IPV6_TOO_BIG,
+    Flow,
+    Resubmit,
+    copy,
+    flow,
+    match,
+)
+from hipwan_controller._pipeline.meters import Meters
+from hipwan_controller._pipeline.tables import (
+    ANSWER,
+    DOMAIN,
+    FROM,
+    FROM_SIDE,
+    MAC,
+    MODE,
+    NETWORK,
+    Mode,
+    Side,
+    Table,
+)
+
+# IEEE 802.1D, and Cisco's per-VLAN spanning tree.
+_BPDUS = (match(eth_dst="01:80:c2:00:00:00"), match(eth_dst="01:00:0c:cc:cc:cd"))
+_ADDRESS_ASSIGNMENT = (
+    *(match(eth_type=0x0800, ip_proto=17, udp_dst=port) for port in (67, 68)),
+    match(eth_type=0x86DD, ip_proto=17, udp_dst=(546, 0xFFFE)),
+    *(match(eth_type=0x86DD, ip_proto=58, icmpv6_type=kind) for kind in (133, 134)),
+)
+
+
+def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
+    yield flow("a source cannot be a group address", Table.FILTER, 300, match(eth_src=GROUP_ADDRESS))
+    for segment in bridge.segments:
+        yield from _filter(segment)
+        yield from acl.flows(segment)
+    yield from _verdicts(bridge, meters)
+
+
+def _filter(segment: Segment) -> Iterator[Flow]:
+    inside = match({NETWORK: segment.number})
+    judge = Resubmit(Table.VERDICT)
+    for bpdu in _BPDUS if segment.network.drop_bpdus else ():
+        yield flow(f"{segment} drops BPDUs", Table.FILTER, 200, inside | bpdu)
+    from_lan = (*acl.check(segment, None, again=False), judge)
+    yield flow(
+        f"{segment} checks its LANs", Table.FILTER, 150, inside | match({FROM_SIDE: Side.LAN}), *from_lan
+    )
+    for local in _ADDRESS_ASSIGNMENT if segment.network.local_dhcp else ():
+        rule = f"{segment} keeps DHCP and router advertisements at their site"
+        yield flow(rule, Table.FILTER, 120, inside | local)
+        yield flow(rule, Table.TO_TUNNELS, 200, inside | local)
+    yield flow(
+        f"{segment} checks its tunnels",
+        Table.FILTER,
+        100,
+        inside,
+        *acl.check(segment, None, again=True),
+        judge,
+    )
+
+
+def _verdicts(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
+    learn, forward = Resubmit(Table.LEARNING), Resubmit(Table.FORWARDING)
+    yield flow("a MAC ACL has denied this frame", Table.VERDICT, 400, match({ANSWER: 0}))
+    find_source = (copy("eth_src", MAC, 48), Resubmit(Table.LOOKUP), Resubmit(Table.RETRACE))
+    yield flow(
+        "a returned frame teaches nothing", Table.VERDICT, 300, match({MODE: Mode.RETURNED}), *find_source
+    )
+    # The kernel sends it in the name of a host that may be anywhere.
+    for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG) if bridge.datapath is Datapath.KERNEL else ():
+        yield flow('"too big" teaches nothing', Table.VERDICT, 200, too_big, forward)
+    for segment, lan in bridge.lans():
+        if lan.port and lan.port.broadcast_limit is not None:
+            yield flow(
+                f"{segment} caps the broadcasts of {lan.name}",
+                Table.VERDICT,
+                250,
+                match({DOMAIN: lan.domain, FROM: lan.ofport}, eth_dst=GROUP_ADDRESS),
+                learn,
+                meter=meters.frames(
+                    f"broadcasts into {segment.number} from {lan.port_id}", lan.port.broadcast_limit
+                ),
+            )
+    yield flow("the frame is accepted", Table.VERDICT, 0, match(), learn)
