@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -11,26 +11,31 @@ from pathlib import Path
 from typing import Self
 
 from cryptography.hazmat.primitives.serialization import Encoding
+from sqlalchemy.orm import Session
 
 from hipwan_channel import EnrolmentReply, EnrolmentRequest, EnrolmentToken
 from hipwan_controller import _enrolling, _key_files
 from hipwan_controller._accounts import Accounts
+from hipwan_controller._acl_report import AclReport, report_acls
 from hipwan_controller._data_folder import DataFolder
 from hipwan_controller._first_admin import provide_admin
 from hipwan_controller._pki import fingerprint
-from hipwan_controller._refusals import StartError, StoreError, UnknownError
+from hipwan_controller._refusals import ConflictError, StartError, StoreError, UnknownError
 from hipwan_controller._runtime import Runtime
-from hipwan_controller._state import Desired
+from hipwan_controller._state import Conditions, Desired, Sighting
 from hipwan_controller._status import Status, summarise
+from hipwan_controller._store import hubs
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.numbering import load_numbering
-from hipwan_controller._store.revisions import Applied, Exported, load_document, load_intent, record
-from hipwan_controller._store.sightings import load_sightings, save_sightings
-from hipwan_controller.intent import parse_intent, read_document
+from hipwan_controller._store.revisions import Exported, load_document, load_intent, record
+from hipwan_controller._store.secrets import load_probe_secret
+from hipwan_controller._store.sightings import forget_sighting, load_sightings, save_sightings
+from hipwan_controller.intent import Role, parse_intent, read_document
 
 _log = logging.getLogger(__name__)
 
-_SIGHTING_INTERVAL = 30.0
+_SAVE_INTERVAL = 30.0
+_SEE_STATUS = "`hipwan status` lists those that are"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +54,14 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Outcome:
+    revision: int
+    changed: bool
+    warnings: tuple[str, ...]
+    """What the intent asks for and no topology can give."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class IssuedToken:
     token: str
     expires_at: datetime
@@ -59,6 +72,9 @@ class Controller:
     """Safe to call from any thread once started. Leaving its `with` block stops it."""
 
     _desired: Desired
+    _revoked: frozenset[str]
+    _remembered: dict[str, Sighting]
+    _stored_conditions: Conditions
     _runtime: Runtime
 
     def __init__(self, settings: Settings) -> None:
@@ -66,6 +82,7 @@ class Controller:
         # Held from a commit until the live side has it, so that the two see changes in one order.
         self._changing = threading.Lock()
         self._stopping = threading.Event()
+        self._save_now = threading.Event()
         with ExitStack() as self._resources:
             with _using(settings.data):
                 self._open()
@@ -76,6 +93,7 @@ class Controller:
 
     def __exit__(self, *_error: object) -> None:
         self._stopping.set()
+        self._save_now.set()
         with self._changing:
             self._resources.close()
 
@@ -86,7 +104,7 @@ class Controller:
         host = f"[{settings.local_host}]" if ":" in settings.local_host else settings.local_host
         self.url = f"https://{host}:{web_port}"
         try:
-            self._runtime.start(self._desired)
+            self._runtime.start(self._desired, self._stored_conditions)
         except OSError as error:
             raise StartError(
                 f"cannot listen for switches: {error.strerror or error}; free the port, "
@@ -94,20 +112,31 @@ class Controller:
             ) from error
         self._resources.callback(self._runtime.stop)
         self.openflow_port, self.channel_port = self._runtime.openflow_port, self._runtime.channel_port
-        keeper = threading.Thread(target=self._keep_sightings, name="sightings")
+        keeper = threading.Thread(target=self._keep_observations, name="observations")
         keeper.start()
         self._resources.callback(keeper.join)
         with _using(settings.data):
             provide_admin(self.accounts, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
 
     def status(self) -> Status:
-        return summarise(self._desired, self._runtime.observe(), self._remembered)
+        return summarise(self._desired, self._runtime.observe(), self._remembered, self._revoked)
+
+    def acls(self, network: str | None) -> AclReport:
+        """The MAC ACLs of one network, or of all, with what the switches have counted."""
+        while True:
+            intent = self._desired.intent
+            if network is not None and network not in intent.networks:
+                raise _undefined("network", network, intent.networks, "`hipwan export` shows those that are")
+            counters = self._runtime.acl_counters()
+            # Counters go by position, so those of another intent would be put beside the wrong rules.
+            if self._desired.intent is intent:
+                return report_acls(intent, [network] if network else sorted(intent.networks), counters)
 
     def export(self) -> Exported:
         with self._database.reading() as session:
             return load_document(session)
 
-    def apply(self, data: bytes, filename: str, *, author: str) -> Applied:
+    def apply(self, data: bytes, filename: str, *, author: str) -> Outcome:
         """Replace the intent with what a network file states, or raise `IntentError` and change nothing."""
         document = read_document(data, filename)
         intent = parse_intent(document)
@@ -115,20 +144,28 @@ class Controller:
             with self._database.writing() as session:
                 applied = record(session, document, intent, author=author, now=_now())
                 numbering = load_numbering(session)
+                homes, drained = hubs.load_homes(session), hubs.load_drained(session)
             if applied.changed:
                 _log.info("%s applied %s as revision %d", author, filename, applied.revision)
                 self._desired = replace(
-                    self._desired, revision=applied.revision, intent=intent, numbering=numbering
+                    self._desired,
+                    revision=applied.revision,
+                    intent=intent,
+                    numbering=numbering,
+                    homes=homes,
+                    drained=drained,
                 )
             self._runtime.update(self._desired)
-        return applied
+            alarms = self._runtime.observe().alarms
+        warnings = tuple(alarm.message for alarm in alarms if alarm.kind == "unreachable")
+        return Outcome(revision=applied.revision, changed=applied.changed, warnings=warnings)
 
     def issue_token(self, switch: str, lifetime: timedelta, *, author: str) -> IssuedToken:
         desired, hosts, now = self._desired, self._settings.advertised, _now()
         if switch not in desired.intent.switches:
-            near = get_close_matches(switch, desired.intent.switches, n=1)
-            remedy = f'did you mean "{near[0]}"?' if near else "add it to the network file and apply that"
-            raise UnknownError(f'switch "{switch}" is not defined; {remedy}')
+            raise _undefined(
+                "switch", switch, desired.intent.switches, "add it to the network file and apply that"
+            )
         expires_at = now + lifetime
         with self._database.writing() as session:
             secret = _enrolling.add_token(session, switch, author=author, now=now, expires_at=expires_at)
@@ -156,6 +193,41 @@ class Controller:
             channel_port=self.channel_port,
         )
 
+    def revoke(self, switch: str, *, author: str) -> _enrolling.Revoked:
+        """Cut a switch off for good. Its name stays in the intent, and may enrol with a new identity."""
+        with self._changing:
+            known = {*self._desired.intent.switches, *self._desired.enrolments, *self._revoked}
+            with self._database.writing() as session:
+                revoked = _enrolling.revoke(session, switch, author=author, now=_now())
+                if switch not in known and not revoked.voided_tokens:
+                    raise _undefined("switch", switch, known, _SEE_STATUS)
+                forget_sighting(session, switch)
+            if revoked.hit:
+                self._revoked |= {switch}
+            self._remembered = {name: seen for name, seen in self._remembered.items() if name != switch}
+            enrolments = {name: held for name, held in self._desired.enrolments.items() if name != switch}
+            self._desired = replace(self._desired, enrolments=enrolments)
+            self._runtime.update(self._desired)
+        _log.info("%s revoked %s (%s)", author, switch, revoked.hit or "not enrolled")
+        return revoked
+
+    def set_drained(self, hub: str, drained: bool, *, author: str) -> bool:
+        """Have the spokes leave a hub, or let them back. Return whether that is a change."""
+        with self._changing:
+            _check_is_hub(self._desired, hub)
+            if drained == (hub in self._desired.drained):
+                return False
+            with self._database.writing() as session:
+                if drained:
+                    _check_can_be_spared(self._desired, hub)
+                    hubs.add_drain(session, hub, author=author, now=_now())
+                else:
+                    hubs.remove_drain(session, hub)
+            self._desired = replace(self._desired, drained=self._desired.drained ^ {hub})
+            self._runtime.update(self._desired)
+        _log.info("%s %s %s", author, "drained" if drained else "undrained", hub)
+        return True
+
     def _open(self) -> None:
         settings = self._settings
         self._folder = folder = DataFolder(settings.data)
@@ -163,15 +235,14 @@ class Controller:
         self._database = Database(settings.database or folder.database)
         self._resources.callback(self._database.close)
         self.accounts = Accounts(self._database)
-        with self._database.reading() as session:
-            revision, intent = load_intent(session)
-            self._desired = Desired(
-                revision=revision,
-                intent=intent,
-                numbering=load_numbering(session),
-                enrolments=_enrolling.load_enrolments(session),
-            )
+        with self._database.writing() as session:
+            self._desired = _load_desired(session)
+            self._revoked = _enrolling.load_revoked(session)
             self._remembered = load_sightings(session)
+            self._stored_conditions = Conditions(
+                addresses={name: seen.address for name, seen in self._remembered.items()},
+                broken_paths=hubs.load_broken_paths(session),
+            )
             issued = _enrolling.any_certificate(session)
 
         self._authority = _key_files.open_authority(folder, issued)
@@ -186,18 +257,63 @@ class Controller:
             host=settings.switch_host,
             openflow_port=settings.openflow_port,
             channel_port=settings.channel_port,
+            on_conditions_change=self._save_now.set,
         )
 
-    def _keep_sightings(self) -> None:
+    def _keep_observations(self) -> None:
         is_last = False
         while not is_last:
-            is_last = self._stopping.wait(_SIGHTING_INTERVAL)
-            sightings = self._runtime.observe().sightings
+            self._save_now.wait(_SAVE_INTERVAL)
+            self._save_now.clear()
+            is_last = self._stopping.is_set()
+            observed = self._runtime.observe()
             try:
                 with self._database.writing() as session:
-                    save_sightings(session, sightings)
+                    # Asked within the transaction, or a revocation could be followed by its last sighting.
+                    enrolled = _enrolling.enrolled_names(session)
+                    save_sightings(
+                        session, {n: seen for n, seen in observed.sightings.items() if n in enrolled}
+                    )
+                    hubs.save_broken_paths(session, observed.broken_paths)
             except StoreError as error:
-                _log.warning("could not save when the switches were last seen: %s", error)
+                _log.warning("could not save when and where the switches were last seen: %s", error)
+
+
+def _load_desired(session: Session) -> Desired:
+    revision, intent = load_intent(session)
+    # A database that was just upgraded has spokes without homes. In any other, this changes nothing.
+    hubs.rehome(session, intent)
+    return Desired(
+        revision=revision,
+        intent=intent,
+        numbering=load_numbering(session),
+        enrolments=_enrolling.load_enrolments(session),
+        homes=hubs.load_homes(session),
+        drained=hubs.load_drained(session),
+        probe_secret=load_probe_secret(session),
+    )
+
+
+def _check_is_hub(desired: Desired, name: str) -> None:
+    switches = desired.intent.switches
+    if name not in switches:
+        raise _undefined("switch", name, switches, _SEE_STATUS)
+    if switches[name].role is not Role.HUB:
+        raise ConflictError(f'"{name}" is a spoke, and only a hub can be drained; name a hub')
+
+
+def _check_can_be_spared(desired: Desired, hub: str) -> None:
+    all_hubs = {name for name, switch in desired.intent.switches.items() if switch.role is Role.HUB}
+    if not all_hubs.intersection(desired.enrolments) - desired.drained - {hub}:
+        raise ConflictError(
+            f'the spokes of "{hub}" would have nowhere to go; first enrol another hub, or undrain one'
+        )
+
+
+def _undefined(kind: str, name: str, defined: Collection[str], otherwise: str) -> UnknownError:
+    near = get_close_matches(name, defined, n=1)
+    remedy = f'did you mean "{near[0]}"?' if near else otherwise
+    return UnknownError(f'{kind} "{name}" is not defined; {remedy}')
 
 
 @contextmanager

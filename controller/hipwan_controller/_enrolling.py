@@ -1,7 +1,8 @@
-"""Letting a switch in: tokens, and their exchange for a certificate."""
+"""Letting a switch in and putting it out: tokens, their exchange for a certificate, and revocation."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from ipaddress import IPv6Address
 from typing import Self
 
 from cryptography import x509
@@ -16,7 +17,7 @@ from hipwan_controller._pki import Authority, fingerprint
 from hipwan_controller._refusals import ConflictError, DeniedError, MalformedError
 from hipwan_controller._secrets import digest, new_secret
 from hipwan_controller._state import Enrolment
-from hipwan_controller._store.tables import EnrolmentRow, EnrolmentTokenRow
+from hipwan_controller._store.tables import EnrolmentRow, EnrolmentTokenRow, RevocationRow
 from hipwan_controller.intent import Intent
 from hipwan_hip import HipError, PublicIdentity
 
@@ -58,6 +59,14 @@ class Applicant:
         return self.has_identity_of(row) and _certificate(row).public_key() == self.tls_key
 
 
+@dataclass(frozen=True, kw_only=True)
+class Revoked:
+    hit: IPv6Address | None
+    """None if the switch was not enrolled."""
+    voided_tokens: int
+    """Those that could still have been spent."""
+
+
 def add_token(session: Session, switch: str, *, author: str, now: datetime, expires_at: datetime) -> str:
     """Return the token's secret, which is known only now."""
     secret = new_secret()
@@ -74,6 +83,7 @@ def admit(
 ) -> EnrolmentRow:
     """Spend the applicant's token, or recognise that the same applicant already has."""
     token = _token(session, applicant)
+    _check_not_revoked(session, applicant, token)
     name = token.switch
     row = session.scalar(select(EnrolmentRow).filter_by(switch=name))
     if token.used_at and row and applicant.has_keys_of(row):
@@ -97,6 +107,26 @@ def admit(
     return row
 
 
+def revoke(session: Session, switch: str, *, author: str, now: datetime) -> Revoked:
+    """Void every token that `switch` was given, and bar the identity that it has, if it has one."""
+    tokens = session.scalars(select(EnrolmentTokenRow).filter_by(switch=switch, voided_at=None)).all()
+    for token in tokens:
+        token.voided_at = now
+    hit = None
+    if row := session.scalar(select(EnrolmentRow).filter_by(switch=switch)):
+        hit = _identity(row).hit
+        session.add(RevocationRow(hit=hit.exploded, switch=switch, author=author, created_at=now))
+        session.delete(row)
+    return Revoked(
+        hit=hit, voided_tokens=sum(not token.used_at and token.expires_at > now for token in tokens)
+    )
+
+
+def load_revoked(session: Session) -> frozenset[str]:
+    """The names that have ever lost an identity, whether or not they have enrolled anew."""
+    return frozenset(session.scalars(select(RevocationRow.switch)))
+
+
 def as_enrolment(row: EnrolmentRow) -> Enrolment:
     return Enrolment(
         identity=_identity(row),
@@ -107,6 +137,10 @@ def as_enrolment(row: EnrolmentRow) -> Enrolment:
 
 def load_enrolments(session: Session) -> dict[str, Enrolment]:
     return {row.switch: as_enrolment(row) for row in session.scalars(select(EnrolmentRow))}
+
+
+def enrolled_names(session: Session) -> frozenset[str]:
+    return frozenset(session.scalars(select(EnrolmentRow.switch)))
 
 
 def any_certificate(session: Session) -> x509.Certificate | None:
@@ -138,6 +172,19 @@ def _token(session: Session, applicant: Applicant) -> EnrolmentTokenRow:
     return token
 
 
+def _check_not_revoked(session: Session, applicant: Applicant, token: EnrolmentTokenRow) -> None:
+    if barred := session.get(RevocationRow, applicant.identity.hit.exploded):
+        raise DeniedError(
+            f'this identity was revoked as switch "{barred.switch}", '
+            f"at {barred.created_at:%Y-%m-%d %H:%M} UTC; give the device a new identity key"
+        )
+    if token.voided_at:
+        raise DeniedError(
+            f'the token was voided when "{token.switch}" was revoked, '
+            f"at {token.voided_at:%Y-%m-%d %H:%M} UTC; get a new one with `hipwan token {token.switch}`"
+        )
+
+
 def _check_valid(token: EnrolmentTokenRow, intent: Intent, now: datetime) -> None:
     remedy = f"get a new one with `hipwan token {token.switch}`"
     if token.used_at:
@@ -154,7 +201,7 @@ def _check_unique(session: Session, applicant: Applicant, name: str, row: Enrolm
     if row and not applicant.has_identity_of(row):
         raise ConflictError(
             f'switch "{name}" is already enrolled with another identity, {_identity(row).hit}; '
-            "give this device that identity key, or a name of its own"
+            f"give this device that identity key or a name of its own, or first `hipwan revoke {name}`"
         )
     holder = session.scalar(
         select(EnrolmentRow.switch).filter_by(datapath_id=f"{applicant.datapath_id:016x}")

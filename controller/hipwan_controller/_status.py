@@ -1,6 +1,6 @@
 """The state of the whole network, as pages and REST show it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import datetime
 from ipaddress import IPv4Address, IPv6Address
 
@@ -16,7 +16,12 @@ class SwitchStatus(BaseModel):
     role: Role
     description: str
     hubs: tuple[str, ...] = Field(description="The hubs of a spoke, primary first.")
+    active_hub: str | None = Field(
+        default=None, description="The hub that a spoke says it sends to. Null while it is offline."
+    )
+    drained: bool
     enrolled: bool
+    revoked: bool = Field(description="Its identity was revoked, and it has not enrolled with a new one.")
     hit: IPv6Address | None = Field(description="Null before enrolment.")
     online: bool = False
     last_seen: datetime | None = Field(
@@ -36,10 +41,14 @@ class Status(BaseModel):
     alarms: tuple[Alarm, ...]
 
 
-def summarise(desired: Desired, observed: Observed, remembered: Mapping[str, Sighting]) -> Status:
+def summarise(
+    desired: Desired, observed: Observed, remembered: Mapping[str, Sighting], revoked: Set[str]
+) -> Status:
     """`remembered` stands in for the switches that have not connected since the controller started."""
     switches = tuple(
-        _switch_status(switch, desired, observed, observed.sightings.get(name) or remembered.get(name))
+        _switch_status(
+            switch, desired, observed, observed.sightings.get(name) or remembered.get(name), revoked
+        )
         for name, switch in sorted(desired.intent.switches.items())
     )
     return Status(
@@ -48,7 +57,7 @@ def summarise(desired: Desired, observed: Observed, remembered: Mapping[str, Sig
 
 
 def _switch_status(
-    switch: Switch, desired: Desired, observed: Observed, seen: Sighting | None
+    switch: Switch, desired: Desired, observed: Observed, seen: Sighting | None, revoked: Set[str]
 ) -> SwitchStatus:
     enrolment = desired.enrolments.get(switch.name)
     status = SwitchStatus(
@@ -56,11 +65,14 @@ def _switch_status(
         role=switch.role,
         description=switch.description,
         hubs=observed.hubs.get(switch.name, ()),
+        drained=switch.name in desired.drained,
         enrolled=enrolment is not None,
+        revoked=enrolment is None and switch.name in revoked,
         hit=enrolment.identity.hit if enrolment else None,
     )
-    if seen:
+    if seen and enrolment:
         status.online = seen.online
+        status.active_hub = seen.active_hub if seen.online else None
         status.last_seen = seen.last_seen
         status.address = seen.address
         status.revision = seen.revision

@@ -1,5 +1,6 @@
 """The service layer: all that pages and REST may ask of a controller."""
 
+from hipwan_controller._acl_report import AclReport
 from hipwan_controller._controller import Controller, Settings
 from hipwan_controller._refusals import (
     ConflictError,
@@ -13,6 +14,7 @@ from hipwan_controller._refusals import (
 from hipwan_controller._status import Status
 
 __all__ = [
+    "AclReport",
     "ConflictError",
     "Controller",
     "DeniedError",

@@ -39,7 +39,7 @@ def test_export_gives_back_what_was_applied_in_any_locale(shared, tmp_path):
     assert shared.hipwan("apply", file).stdout == f"Applied as revision {revision}.\n"
     assert shared.hipwan("export", PYTHONIOENCODING="ascii").stdout == PLANT
     again = shared.hipwan("apply", "-", "--json", stdin=shared.hipwan("export", "--json").stdout.encode())
-    assert json.loads(again.stdout) == {"revision": revision, "changed": False}
+    assert json.loads(again.stdout) == {"revision": revision, "changed": False, "warnings": []}
 
 
 def test_bad_file_is_reported_by_its_own_name(shared, tmp_path):

@@ -51,6 +51,7 @@ def test_applied_file_comes_back_as_written_and_changes_nothing_again(shared):
     assert shared.request("PUT", INTENT, PLANT.encode("utf-16")).json == {
         "revision": before + 1,
         "changed": True,
+        "warnings": [],
     }
 
     exported = shared.request("GET", INTENT)
@@ -63,6 +64,7 @@ def test_applied_file_comes_back_as_written_and_changes_nothing_again(shared):
         assert shared.request("PUT", INTENT, body, headers=form).json == {
             "revision": before + 1,
             "changed": False,
+            "warnings": [],
         }
 
 
@@ -76,7 +78,8 @@ def test_status_shows_the_intent_before_any_switch_has_enrolled(shared):
         "role": "spoke",
         "description": "",
         "hubs": ["east"],
-        **dict.fromkeys(["enrolled", "online"], False),
+        **dict.fromkeys(["enrolled", "online", "drained", "revoked"], False),
+        "active_hub": None,
         **dict.fromkeys(["hit", "last_seen", "address", "revision", "datapath", "version", "drops"]),
     }
 

@@ -3,12 +3,13 @@
 import http.client
 import json
 import os
+import re
 import ssl
 import urllib.error
 import urllib.request
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from hipwan_cli._output import CommandError
 
@@ -75,6 +76,12 @@ class Client:
             return CommandError(problem["detail"], {key: problem[key] for key in {"problems"} & set(problem)})
         except (ValueError, KeyError, TypeError):
             return CommandError(f"{self._url} answered with HTTP status {status}; check HIPWAN_URL")
+
+
+def switch_path(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+", name):
+        raise CommandError(f"{json.dumps(name)} cannot be the name of a switch; `hipwan status` lists them")
+    return f"/switches/{quote(name)}"
 
 
 def _required(name: str) -> str:

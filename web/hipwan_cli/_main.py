@@ -5,11 +5,16 @@ import sys
 
 import click
 
-from hipwan_cli._operate import apply, export, status, token
+from hipwan_cli._acl import acl
+from hipwan_cli._drain import drain, undrain
+from hipwan_cli._operate import apply, export, revoke, status, token
 from hipwan_cli._serve import serve
 
 
-@click.group(commands=[serve, apply, export, status, token], context_settings={"max_content_width": 100})
+@click.group(
+    commands=[serve, apply, export, status, acl, token, revoke, drain, undrain],
+    context_settings={"max_content_width": 100},
+)
 @click.version_option(package_name="hipwan", message="hipwan %(version)s")
 def hipwan() -> None:
     """Run and operate a hipwan controller.

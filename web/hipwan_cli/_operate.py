@@ -1,34 +1,24 @@
-"""The commands that work through REST."""
+"""The commands for the intent, the status and enrolment."""
 
 import json
-import re
 import sys
-import time
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import click
 
-from hipwan_cli._client import Client, UnreachableError
-from hipwan_cli._output import CommandError, json_option, print_json
+from hipwan_cli._client import Client, switch_path
+from hipwan_cli._output import CommandError, json_option, print_json, printable
 from hipwan_cli._status_text import render_status
-
-_POLL_INTERVAL = 0.1
-_POLL_PATIENCE = 10
-
-
-def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
-    if match := re.fullmatch(r"([0-9]{1,8})([smh]?)", text):
-        return int(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1)
-    raise click.BadParameter("write a time such as 90s or 5m.")
+from hipwan_cli._waiting import timeout_option, watch_switches
 
 
 @click.command()
 @click.argument("file")
 @click.option("--wait", is_flag=True, help="Return only when every enrolled switch runs the revision.")
-@click.option("--timeout", default="60s", show_default=True, callback=_seconds, help="How long --wait waits.")
+@timeout_option
 @json_option
 def apply(file: str, wait: bool, timeout: int, as_json: bool) -> None:
     """Make a network file the whole intent.
@@ -42,6 +32,8 @@ def apply(file: str, wait: bool, timeout: int, as_json: bool) -> None:
     if not as_json:
         outcome = "Applied as" if applied["changed"] else "No change; the intent is still"
         click.echo(f"{outcome} revision {applied['revision']}.")
+    for warning in applied["warnings"]:
+        click.echo(f"hipwan: warning: {printable(warning)}", err=True)
     if wait:
         count = _wait_for_switches(client, applied, timeout)
         if not as_json:
@@ -75,10 +67,8 @@ def status(as_json: bool) -> None:
 @json_option
 def token(switch: str, expires: str | None, as_json: bool) -> None:
     """Print a token with which SWITCH can enrol once."""
-    if not re.fullmatch(r"[\w-]+", switch):
-        raise CommandError(f"{json.dumps(switch)} cannot be the name of a switch; `hipwan status` lists them")
     order = {} if expires is None else {"expires": expires}
-    issued = Client().call("POST", f"/switches/{quote(switch)}/tokens", json.dumps(order).encode())
+    issued = Client().call("POST", f"{switch_path(switch)}/tokens", json.dumps(order).encode())
     if as_json:
         print_json(issued)
         return
@@ -91,6 +81,31 @@ def token(switch: str, expires: str | None, as_json: bool) -> None:
         )
 
 
+@click.command()
+@click.argument("switch")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
+@json_option
+def revoke(switch: str, yes: bool, as_json: bool) -> None:
+    """Cut SWITCH off, and bar its identity for ever.
+
+    Its tokens are voided too. The name may enrol again, with a new token and a new identity.
+    """
+    path, client = switch_path(switch), Client()
+    question = f"Cut {switch} off and bar its identity? This cannot be undone."
+    if not yes and sys.stdin and sys.stdin.isatty() and not click.confirm(question, err=True):
+        raise CommandError(f"{switch} was not revoked")
+    revoked = client.call("POST", f"{path}/revoke")
+    if as_json:
+        print_json(revoked)
+        return
+    if revoked["hit"]:
+        click.echo(f"Revoked {switch}; the identity {revoked['hit']} is barred.")
+    else:
+        click.echo(f"{switch} is not enrolled, so there is no identity to bar.")
+    if revoked["voided_tokens"]:
+        click.echo(f"Its unused tokens are void ({revoked['voided_tokens']}).")
+
+
 def _read(file: str) -> bytes:
     try:
         return sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
@@ -100,30 +115,17 @@ def _read(file: str) -> bytes:
 
 def _wait_for_switches(client: Client, applied: dict[str, Any], timeout: int) -> int:
     """Return how many switches are enrolled, once none of them lags."""
-    deadline = time.monotonic() + timeout
     revision = applied["revision"]
-    while True:
-        is_last_try = time.monotonic() >= deadline
-        try:
-            switches = client.call("GET", "/status", timeout=_POLL_PATIENCE)["switches"]
-        except UnreachableError as error:
-            # The change is stored, and a controller that restarts carries on with it.
-            if is_last_try:
-                raise CommandError(
-                    f"revision {revision} is stored, but then: {error.message}", applied
-                ) from error
-        else:
-            enrolled = [switch for switch in switches if switch["enrolled"]]
-            lagging = [switch for switch in enrolled if not _runs(switch, revision)]
-            if not lagging:
-                return len(enrolled)
-            if is_last_try:
-                raise CommandError(
-                    f"after {timeout} s, revision {revision} is stored but does not run on "
-                    f"{', '.join(map(_why_lagging, lagging))}; see `hipwan status`",
-                    {**applied, "lagging": [switch["name"] for switch in lagging]},
-                )
-        time.sleep(_POLL_INTERVAL)
+    for switches in watch_switches(client, timeout, done=f"revision {revision} is stored", facts=applied):
+        enrolled = [switch for switch in switches if switch["enrolled"]]
+        lagging = [switch for switch in enrolled if not _runs(switch, revision)]
+        if not lagging:
+            return len(enrolled)
+    raise CommandError(
+        f"after {timeout} s, revision {revision} is stored but does not run on "
+        f"{', '.join(map(_why_lagging, lagging))}; see `hipwan status`",
+        {**applied, "lagging": [switch["name"] for switch in lagging]},
+    )
 
 
 def _runs(switch: dict[str, Any], revision: int) -> bool:

@@ -25,3 +25,8 @@ class CommandError(click.ClickException):
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value))
+
+
+def printable(text: str) -> str:
+    """The controller can quote a switch, which must not get to steer the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)

@@ -5,8 +5,10 @@ from typing import Any
 
 import click
 
-_HEADINGS = ("SWITCH", "ROLE", "STATE", "REVISION", "ADDRESS", "LAST SEEN", "HIT")
-_COLOURS = {"online": "green", "offline": "red"}
+from hipwan_cli._output import printable
+
+_HEADINGS = ("SWITCH", "ROLE", "STATE", "ACTIVE HUB", "REVISION", "ADDRESS", "LAST SEEN", "HIT")
+_COLOURS = {"online": "green", "offline": "red", "revoked": "red"}
 
 
 def render_status(status: dict[str, Any]) -> str:
@@ -29,18 +31,24 @@ def render_status(status: dict[str, Any]) -> str:
 
 
 def _row(switch: dict[str, Any]) -> tuple[str, ...]:
-    state = "online" if switch["online"] else "offline" if switch["enrolled"] else "not enrolled"
     seen = switch["last_seen"] and _local_time(switch["last_seen"])
     cells = (
         switch["name"],
-        switch["role"],
-        state,
+        "hub (drained)" if switch["drained"] else switch["role"],
+        _state(switch),
+        switch["active_hub"],
         switch["revision"],
         switch["address"],
         seen,
         switch["hit"],
     )
-    return tuple("-" if cell is None else str(cell) for cell in cells)
+    return tuple("-" if cell is None else printable(str(cell)) for cell in cells)
+
+
+def _state(switch: dict[str, Any]) -> str:
+    if switch["enrolled"]:
+        return "online" if switch["online"] else "offline"
+    return "revoked" if switch["revoked"] else "not enrolled"
 
 
 def _table(rows: list[tuple[str, ...]]) -> list[str]:
@@ -53,8 +61,7 @@ def _cell(text: str, width: int) -> str:
 
 
 def _alarm(alarm: dict[str, Any]) -> str:
-    # A message can quote a switch, which must not get to steer the terminal.
-    message = "".join(char if char.isprintable() else " " for char in alarm["message"])
+    message = printable(alarm["message"])
     severity = click.style(alarm["severity"], fg="yellow" if alarm["severity"] == "warning" else "red")
     return f"{severity} at {alarm['switch']} since {_local_time(alarm['since'])}: {message}"
 

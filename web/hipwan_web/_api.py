@@ -9,9 +9,9 @@ from pydantic import ValidationError
 
 from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, decode, encode
 from hipwan_controller.intent import read_document
-from hipwan_controller.service import MalformedError, RefusedError, Status
+from hipwan_controller.service import AclReport, MalformedError, RefusedError, Status
 from hipwan_web._context import current_controller
-from hipwan_web._schemas import Applied, ApplyQuery, IssuedToken, TokenOrder
+from hipwan_web._schemas import AclQuery, Applied, ApplyQuery, Drain, IssuedToken, Revoked, TokenOrder
 
 _log = logging.getLogger(__name__)
 
@@ -80,6 +80,47 @@ def issue_token(name: str) -> Any:
         faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
         raise HTTPError(422, detail={"json": faults}) from error
     return current_controller().issue_token(name, order.expires, author=str(bearer.current_user))
+
+
+@blueprint.post(f"{PREFIX}/switches/<name>/revoke")
+@blueprint.auth_required(bearer)
+@blueprint.output(Revoked)
+def revoke(name: str) -> Any:
+    """Cut a switch off, bar its identity for ever and void its tokens
+
+    The name may enrol again, with a new token and a new identity.
+    """
+    return current_controller().revoke(name, author=str(bearer.current_user))
+
+
+@blueprint.put(f"{PREFIX}/switches/<name>/drain")
+@blueprint.auth_required(bearer)
+@blueprint.output(Drain)
+def drain(name: str) -> Drain:
+    """Have the spokes leave a hub
+
+    This does not wait for them: the status shows the `active_hub` of each.
+    """
+    changed = current_controller().set_drained(name, True, author=str(bearer.current_user))
+    return Drain(drained=True, changed=changed)
+
+
+@blueprint.delete(f"{PREFIX}/switches/<name>/drain")
+@blueprint.auth_required(bearer)
+@blueprint.output(Drain)
+def undrain(name: str) -> Drain:
+    """Let the spokes return to a hub"""
+    changed = current_controller().set_drained(name, False, author=str(bearer.current_user))
+    return Drain(drained=False, changed=changed)
+
+
+@blueprint.get(f"{PREFIX}/acl")
+@blueprint.auth_required(bearer)
+@blueprint.input(AclQuery, location="query", arg_name="query")
+@blueprint.output(AclReport)
+def read_acls(query: AclQuery) -> AclReport:
+    """Read the rules of the MAC ACLs, and how many frames each has matched"""
+    return current_controller().acls(query.network)
 
 
 @blueprint.get(CA_PATH)

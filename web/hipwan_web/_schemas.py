@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from ipaddress import IPv6Address
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
@@ -41,6 +42,21 @@ class ApplyQuery(_Input):
 class Applied(_Output):
     revision: int
     changed: bool
+    warnings: list[str] = Field(description="What the intent asks for and no topology can give.")
+
+
+class Revoked(_Output):
+    hit: IPv6Address | None = Field(description="The identity that this call barred. Null if not enrolled.")
+    voided_tokens: int = Field(description="How many tokens could still have been spent.")
+
+
+class Drain(_Output):
+    drained: bool
+    changed: bool
+
+
+class AclQuery(_Input):
+    network: str | None = Field(default=None, description="The default is every network.")
 
 
 class TokenOrder(_Input):

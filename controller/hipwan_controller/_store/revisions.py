@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from hipwan_controller._store.hubs import rehome
 from hipwan_controller._store.numbering import OutOfNumbersError, renumber
 from hipwan_controller._store.tables import DocumentRow, RevisionRow
 from hipwan_controller.intent import Document, Intent
@@ -49,6 +50,7 @@ def record(session: Session, document: Document, intent: Intent, *, author: str,
             renumber(session, intent)
         except OutOfNumbersError as error:
             raise document.error((error.section,), str(error)) from error
+        rehome(session, intent)
     if load_document(session) != Exported(revision=number, text=document.text):
         session.add(
             DocumentRow(

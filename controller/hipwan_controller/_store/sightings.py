@@ -5,7 +5,7 @@ from dataclasses import asdict
 from ipaddress import ip_address
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from hipwan_channel import Datapath, DropCounters
@@ -44,3 +44,7 @@ def save_sightings(session: Session, sightings: Mapping[str, Sighting]) -> None:
         row.datapath = sighting.datapath.value
         row.drops = asdict(sighting.drops)
         session.add(row)
+
+
+def forget_sighting(session: Session, switch: str) -> None:
+    session.execute(delete(SightingRow).filter_by(switch=switch))

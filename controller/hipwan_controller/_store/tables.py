@@ -72,6 +72,36 @@ class SeriesRow(Row):
     last_given: Mapped[int]
 
 
+class HomeRow(Row):
+    __tablename__ = "homes"
+
+    spoke: Mapped[str] = mapped_column(primary_key=True)
+    hubs: Mapped[list[str]] = mapped_column(JSON)
+    """Primary first."""
+
+
+class DrainRow(Row):
+    __tablename__ = "drains"
+
+    hub: Mapped[str] = mapped_column(primary_key=True)
+    author: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class BrokenPathRow(Row):
+    __tablename__ = "broken_paths"
+
+    a: Mapped[str] = mapped_column(primary_key=True)
+    b: Mapped[str] = mapped_column(primary_key=True)
+
+
+class SecretRow(Row):
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[bytes]
+
+
 class EnrolmentRow(Row):
     __tablename__ = "enrolments"
 
@@ -94,6 +124,18 @@ class EnrolmentTokenRow(Row):
     created_at: Mapped[datetime]
     expires_at: Mapped[datetime]
     used_at: Mapped[datetime | None]
+    voided_at: Mapped[datetime | None]
+
+
+class RevocationRow(Row):
+    """An identity that may never enrol again. Never changed or removed."""
+
+    __tablename__ = "revocations"
+
+    hit: Mapped[str] = mapped_column(primary_key=True)
+    switch: Mapped[str]
+    author: Mapped[str]
+    created_at: Mapped[datetime]
 
 
 class SightingRow(Row):

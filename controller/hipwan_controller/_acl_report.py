@@ -1,0 +1,72 @@
+"""The MAC ACLs of the intent beside their counters, as REST shows them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pydantic import BaseModel, Field
+
+from hipwan_controller._state import AclCounters, AclHits
+from hipwan_controller.intent import Intent, MacAcl, Network, Port, rule_text
+
+_Owner = tuple[str, tuple[str, str, int | None, tuple[int, ...]] | None]
+_Counted = Mapping[tuple[_Owner, int | None], AclHits]
+
+
+class RuleReport(BaseModel):
+    number: int | None = Field(description="From 1. Null for the default, which comes last.")
+    text: str = Field(description="The rule as a network file would state it.")
+    hits: int = Field(description="The frames that it matched as they entered from a LAN.")
+    rechecks: int = Field(description="The frames that it matched on their way out to a LAN.")
+
+
+class AclPort(BaseModel):
+    switch: str
+    interface: str
+    vlan: int | None
+    trunk: tuple[int, ...]
+
+
+class Acl(BaseModel):
+    network: str
+    port: AclPort | None = Field(description="Null for the network's own ACL.")
+    rules: tuple[RuleReport, ...]
+
+
+class AclReport(BaseModel):
+    acls: tuple[Acl, ...]
+    silent: tuple[str, ...] = Field(description="The switches that did not answer, and so are not counted.")
+
+
+def report_acls(intent: Intent, names: Sequence[str], counters: AclCounters) -> AclReport:
+    """The report on the networks that `names` lists."""
+    counted = {(_owner(hits.network, hits.port), hits.rule): hits for hits in counters.rules}
+    acls = tuple(acl for name in names for acl in _acls(intent.networks[name], counted))
+    reported = {acl.network for acl in acls}
+    sites = {port.switch for name in reported for port in intent.networks[name].ports} | {
+        name
+        for name, switch in intent.switches.items()
+        if switch.management and switch.management.network in reported
+    }
+    return AclReport(acls=acls, silent=tuple(sorted(sites.intersection(counters.silent))))
+
+
+def _owner(network: str, port: Port | None) -> _Owner:
+    """A key that is cheap to hash, which a port with thousands of rules is not."""
+    return network, (port.switch, port.interface, port.vlan, port.trunk) if port else None
+
+
+def _acls(network: Network, counted: _Counted) -> Iterator[Acl]:
+    for port, acl in [(None, network.mac_acl), *((port, port.mac_acl) for port in network.ports)]:
+        if acl:
+            yield Acl(
+                network=network.name,
+                port=AclPort.model_validate(port, from_attributes=True) if port else None,
+                rules=tuple(_rules(acl, _owner(network.name, port), counted)),
+            )
+
+
+def _rules(acl: MacAcl, owner: _Owner, counted: _Counted) -> Iterator[RuleReport]:
+    for number, text in [*enumerate(map(rule_text, acl.rules), 1), (None, f"default: {acl.default}")]:
+        hits = counted.get((owner, number))
+        yield RuleReport(
+            number=number, text=text, hits=hits.hits if hits else 0, rechecks=hits.rechecks if hits else 0
+        )
