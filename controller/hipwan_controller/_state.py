@@ -43,7 +43,7 @@ class Desired:
     intent: Intent
     numbering: Numbering
     enrolments: Mapping[str, Enrolment]
-    """By switch name. A switch that was taken out of the intent keeps its enrolment, and gets an empty plan."""
+    """By switch name. One that was taken out of the intent keeps its enrolment, and gets an empty plan."""
 
 
 @dataclass(frozen=True, kw_only=True)
