@@ -13,11 +13,12 @@ from sqlalchemy import select
 
 from hipwan_channel import Datapath, DropCounters
 from hipwan_controller._accounts import Accounts
-from hipwan_controller._enrolling import load_enrolments
+from hipwan_controller._enrolling import load_enrolments, load_revoked
 from hipwan_controller._state import Numbering, Sighting
-from hipwan_controller._store import numbering
+from hipwan_controller._store import hubs, numbering
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.revisions import Applied, load_document, load_intent, record
+from hipwan_controller._store.secrets import load_probe_secret
 from hipwan_controller._store.sightings import load_sightings, save_sightings
 from hipwan_controller._store.tables import RevisionRow, Row
 from hipwan_controller.intent import (
@@ -111,6 +112,29 @@ def test_port_keeps_its_number_when_it_moves_to_another_network(database):
     )
 
 
+def test_ports_that_share_an_interface_share_its_number(database):
+    network = "{ports: [{switch: a, interface: lan0, vlan: %d}]}"
+    apply(database, f"switches: {{a}}\nnetworks: {{one: {network % 1}, two: {network % 2}}}")
+    assert read(database, numbering.load_numbering).ports == {("a", "lan0"): 1}
+
+
+def test_spoke_keeps_its_hubs_when_others_come_and_go(database):
+    text = "switches: {east: {role: hub}, west: {role: hub}, %s}"
+    apply(database, text % "m, x")
+    assert read(database, hubs.load_homes) == {"m": ("east", "west"), "x": ("west", "east")}
+    apply(database, text % "x")
+    assert read(database, hubs.load_homes) == {"x": ("west", "east")}
+
+
+def test_drain_is_forgotten_only_when_its_hub_stops_being_one(database):
+    apply(database, "defaults: {role: hub}\nswitches: {kept, demoted, removed}")
+    with database.writing() as session:
+        for hub in ("kept", "demoted", "removed"):
+            hubs.add_drain(session, hub, author="admin", now=NOW)
+    apply(database, "switches: {kept: {role: hub}, demoted}")
+    assert read(database, hubs.load_drained) == {"kept"}
+
+
 def test_change_that_fails_half_way_leaves_nothing(database, monkeypatch):
     monkeypatch.setattr(numbering, "MAX_NETWORK_NUMBER", 1)
     apply(database, "switches: {a}")
@@ -166,9 +190,8 @@ def test_unusable_database_is_refused_with_its_cause(tmp_path, url, cause):
         Database(url.format(file=file))
 
 
-@pytest.mark.parametrize("dump", FROZEN, ids=lambda path: path.stem)
-def test_what_an_earlier_release_stored_still_means_the_same(tmp_path, dump):
-    run_sql(tmp_path / "hipwan.db", dump.read_text())
+def test_what_the_first_schema_stored_still_means_the_same(tmp_path):
+    run_sql(tmp_path / "hipwan.db", FROZEN[0].read_text())
     with closing(Database(tmp_path / "hipwan.db")) as database:
         endpoint = HubEndpoint(host="east.example.net", port=10501)
         ports = (Port(switch="east", interface="lan0"), Port(switch="ohio", interface="lan0"))
@@ -200,3 +223,14 @@ def test_what_an_earlier_release_stored_still_means_the_same(tmp_path, dump):
 
         assert apply(database, read(database, load_document).text) == Applied(revision=2, changed=False)
         assert numbers_after(database, "east", "utah") == {"east": 1, "utah": 4}
+
+
+def test_what_the_second_schema_stored_still_means_the_same(tmp_path):
+    run_sql(tmp_path / "hipwan.db", FROZEN[1].read_text())
+    with closing(Database(tmp_path / "hipwan.db")) as database:
+        assert apply(database, read(database, load_document).text) == Applied(revision=3, changed=False)
+        assert read(database, hubs.load_homes) == {"ohio": ("east", "west"), "idaho": ("west", "east")}
+        assert read(database, hubs.load_drained) == {"west"}
+        assert read(database, hubs.load_broken_paths) == {frozenset({"east", "west"})}
+        assert read(database, load_probe_secret) == bytes(range(32))
+        assert read(database, load_revoked) == {"ohio"}
