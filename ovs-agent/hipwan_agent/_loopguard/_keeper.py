@@ -129,10 +129,11 @@ class Keeper:
             return [_frames.encode_announcement(self.gate, mac) for mac in self._inheritance.take(limit)]
         if not (self._bequest and limit):
             return []
+        label, macs = self._bequest.popleft()
         successor = self._beaten_by(State.CLAIMING)
         if successor is None:
             return []
-        parcel = Parcel(self._number, self.gate.ofport, successor.probe.nonce, *self._bequest.popleft())
+        parcel = Parcel(self._number, self.gate.ofport, successor.probe.nonce, label, macs)
         return [_frames.encode_parcel(self.gate, parcel)]
 
     def intruder(self) -> Probe | None:
