@@ -58,10 +58,13 @@ def test_probe_with_any_byte_changed_is_ignored(world):
     assert not main.is_open
 
 
-def test_replayed_probes_and_echoes_do_not_delay_a_takeover(world):
+@pytest.mark.parametrize("without_agent", [0, 3])
+def test_replayed_probes_and_echoes_do_not_delay_a_takeover(world, without_agent):
     recorded = []
     world.taps.append(lambda lan, frame: recorded.append(frame))
     main, spare = redundant_pair(world)
+    main.kill_agent()
+    world.run(without_agent)
     main.power_off()
     died = world.now
     play(world, recorded[-6:] * 20)
@@ -113,6 +116,17 @@ def test_probe_held_back_for_seconds_closes_nothing(world):
     world.run(0.1)
     main.resume()
     assert main.is_open
+
+
+def test_probe_from_before_a_loss_of_carrier_keeps_nothing_closed(world):
+    main, spare = redundant_pair(world)
+    world.taps.append(lambda lan, frame: True)
+    world.run(0.5)
+    main.power_off()
+    spare.set_carrier([])
+    spare.set_carrier([1])
+    world.inject(main.sent[-1][1])
+    assert world.time_until(lambda: spare.is_open) <= 1.1
 
 
 def test_live_probes_copied_from_another_lan_block_nothing(world):
