@@ -12,7 +12,7 @@ from typing import TypeVar
 from hipwan_channel import MESSAGE_LIMIT
 from hipwan_controller._live.fleet import Fleet
 from hipwan_controller._live.listeners import ChannelListener, OpenFlowListener
-from hipwan_controller._state import Desired, Observed
+from hipwan_controller._state import AclCounters, Conditions, Desired, Observed
 
 _T = TypeVar("_T")
 _Accept = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
@@ -23,7 +23,16 @@ _BACKLOG = 1024
 class Runtime:
     """`tls` must demand a client certificate from the controller's CA. Port 0 picks a free port."""
 
-    def __init__(self, tls: ssl.SSLContext, *, host: str, openflow_port: int, channel_port: int) -> None:
+    def __init__(
+        self,
+        tls: ssl.SSLContext,
+        *,
+        host: str,
+        openflow_port: int,
+        channel_port: int,
+        on_conditions_change: Callable[[], None],
+    ) -> None:
+        self._on_conditions_change = on_conditions_change
         self.openflow_port = openflow_port
         self.channel_port = channel_port
         self._tls = tls
@@ -32,13 +41,13 @@ class Runtime:
         self._stopping = asyncio.Event()
         self._thread: threading.Thread | None = None
 
-    def start(self, desired: Desired) -> None:
+    def start(self, desired: Desired, conditions: Conditions) -> None:
         """Listen and serve. Raises OSError, naming the address, if a port cannot be had."""
         with ExitStack() as on_failure:
             openflow = on_failure.enter_context(self._listen(self.openflow_port))
             channel = on_failure.enter_context(self._listen(self.channel_port))
             self.openflow_port, self.channel_port = openflow.getsockname()[1], channel.getsockname()[1]
-            serving = self._serve(Fleet(desired), openflow, channel)
+            serving = self._serve(Fleet(desired, conditions, self._on_conditions_change), openflow, channel)
             self._thread = threading.Thread(target=asyncio.run, args=(serving,), name="live", daemon=True)
             self._thread.start()
             self._started.result()
@@ -49,6 +58,10 @@ class Runtime:
 
     def observe(self) -> Observed:
         return self._on_loop(Fleet.observe)
+
+    def acl_counters(self) -> AclCounters:
+        loop, fleet = self._started.result()
+        return asyncio.run_coroutine_threadsafe(fleet.acl_counters(), loop).result()
 
     def stop(self) -> None:
         if self._thread:
@@ -86,9 +99,7 @@ class Runtime:
             )
             for sock, accept in listeners
         ]
-        tending = asyncio.create_task(fleet.keep_tending())
         await self._stopping.wait()
-        tending.cancel()
         for server in servers:
             server.close()
 

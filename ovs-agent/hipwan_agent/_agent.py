@@ -1,9 +1,15 @@
-"""The running agent. Stopping it stops no traffic: flows, ports and SAs all live in other processes."""
+"""The running agent, and its talk with the controller.
+
+Stopping it stops no traffic: flows, ports and SAs all live in other processes.
+"""
 
 import asyncio
 import logging
+import time
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -11,10 +17,9 @@ from hipwan_agent import _status
 from hipwan_agent._backends.interface import Backend, BackendError, InstalledSa
 from hipwan_agent._dialling import Call, Dialler
 from hipwan_agent._home import Home, Membership
-from hipwan_agent._keying import Keyring
 from hipwan_agent._ovs import bridge
-from hipwan_agent._ovs.database import OvsError, watch
-from hipwan_agent._ports import Ports
+from hipwan_agent._ovs.tools import OvsError
+from hipwan_agent._switch import Switch
 from hipwan_channel import (
     HEARTBEAT_INTERVAL,
     VERSION,
@@ -23,38 +28,44 @@ from hipwan_channel import (
     Configure,
     Configured,
     Connection,
+    Heartbeat,
     Hello,
     Keying,
+    Redial,
     Refusal,
     Report,
-    TunnelReport,
     Welcome,
+    Wiring,
 )
 
 _log = logging.getLogger(__name__)
 
 _RESTART_PAUSE = 1.0
-_REPAIR_INTERVAL = 5.0
 _LOCAL_FAULTS = (BackendError, OvsError, OSError)
 
 
 class Agent:
+    _switch: Switch
+
     def __init__(self, home: Home, membership: Membership, backend: Backend) -> None:
-        identity = home.identity()
-        self._hit = identity.hit
+        self._identity = home.identity()
         self._home = home
         self._membership = membership
         self._backend = backend
-        self._ports = Ports(home, backend)
-        self._keyring = Keyring(identity, backend)
         self._dialler = Dialler(home, membership)
         self._controller: Connection | None = None
+        self._reported: Report | None = None
         self._revision: int | None = None
-        self._live_ports: frozenset[str] = frozenset()
         self._changed = asyncio.Event()
 
     async def run(self) -> NoReturn:
         """When the back end or Open vSwitch fails, start over. No step touches what is already right."""
+        try:
+            await self._keep_serving()
+        finally:
+            await self._backend.detach()
+
+    async def _keep_serving(self) -> NoReturn:
         last_fault = None
         while True:
             try:
@@ -65,24 +76,24 @@ class Agent:
                 last_fault = fault
             finally:
                 self._home.status.unlink(missing_ok=True)
-                await self._backend.detach()
             await asyncio.sleep(_RESTART_PAUSE)
 
     async def _serve(self) -> None:
         self._revision = None
-        await self._backend.attach(self._keyring.relay)
-        await bridge.create(self._home, self._backend.datapath, self._membership.datapath_id)
-        await self._ports.repair()
-        self._keyring.set_peers(self._ports.tunnels)
+        self._switch = Switch(self._home, self._membership, self._identity, self._backend, self._changed.set)
+        await self._switch.start()
+        self._dialler.metered = self._is_metered
         _log.info("running as %s on the %s back end", self._membership.name, self._backend.datapath)
         async with asyncio.TaskGroup() as tasks:
+            self._switch.run(tasks)
             tasks.create_task(self._dialler.keep_calling(self._converse))
-            tasks.create_task(self._keyring.report_first_use())
-            tasks.create_task(self._follow_bfd())
             tasks.create_task(self._keep_reporting())
-            tasks.create_task(self._keep_repairing())
             await self._backend.lost()
             raise BackendError("the process that holds the data path has died")
+
+    @property
+    def _is_metered(self) -> bool:
+        return bool(self._switch.wiring and self._switch.wiring.metered)
 
     async def _converse(self, call: Call) -> NoReturn:
         connection = call.connection
@@ -95,92 +106,97 @@ class Agent:
             case _:
                 raise ChannelError("the controller sent no welcome")
         _log.info("connected to the controller at %s", call.remote)
+        target = bridge.target_of(call.remote, port)
         try:
-            self._controller = connection
-            self._changed.set()
-            await bridge.point_at(call.remote, port)
-            await self._keyring.grant(connection.send)
+            self._set_controller(connection)
+            await bridge.point_at(target, metered=self._is_metered)
+            if self._is_metered:
+                # Open vSwitch would take minutes to notice that its old connection is dead, or to try again.
+                await bridge.reconnect()
             while True:
-                await self._obey(connection)
+                await self._obey(connection, target)
         finally:
-            self._controller = None
-            self._keyring.withdraw()
-            self._changed.set()
+            self._set_controller(None)
+
+    def _set_controller(self, connection: Connection | None) -> None:
+        self._controller, self._reported = connection, None
+        self._switch.set_controller(connection)
+        self._changed.set()
 
     def _hello(self, call: Call) -> Hello:
         return Hello(
             version=VERSION,
             software=version("hipwan"),
-            hit=self._hit,
+            hit=self._identity.hit,
             datapath_id=self._membership.datapath_id,
             datapath=self._backend.datapath,
             address=call.local,
         )
 
-    async def _obey(self, controller: Connection) -> None:
+    async def _obey(self, controller: Connection, target: str) -> None:
         match message := await controller.from_controller():
-            case Keying():
-                await self._keyring.carry_out(message)
+            case Keying() if not self._switch.keys_itself:
+                await self._switch.keyring.carry_out(message)
+            case Redial():
+                self._switch.redial(message.peer)
             case Configure():
-                controller.send(Configured(serial=message.serial, error=await self._configure(message)))
+                error = await self._configure(message.wiring, target)
+                controller.send(Configured(serial=message.serial, error=error))
+                controller.metered = self._dialler.metered = message.wiring.metered and not error
+                self._reported = None
                 self._changed.set()
             case Commit():
+                if message.verified:
+                    await self._switch.saved_flows.save(target)
                 self._revision = message.revision
                 self._changed.set()
 
-    async def _configure(self, order: Configure) -> str | None:
+    async def _configure(self, wiring: Wiring, target: str) -> str | None:
         try:
-            await self._ports.rewire(order.wiring)
+            if wiring.metered != self._is_metered:
+                await bridge.point_at(target, metered=wiring.metered)
+            await self._switch.rewire(wiring)
         except _LOCAL_FAULTS as error:
             return str(error)
-        finally:
-            self._keyring.set_peers(self._ports.tunnels)
         return None
 
-    async def _follow_bfd(self) -> None:
-        async with aclosing(watch("Interface", ("name", "bfd_status"))) as changes:
-            async for rows in changes:
-                live = frozenset(
-                    r["name"] for r in rows.values() if r["bfd_status"].get("forwarding") == "true"
-                )
-                if live != self._live_ports:
-                    self._live_ports = live
-                    self._changed.set()
-
-    async def _keep_repairing(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(_REPAIR_INTERVAL)
-            await self._ports.repair()
-
     async def _keep_reporting(self) -> NoReturn:
+        next_beat = 0.0
         while True:
             self._changed.clear()
-            drops = await self._backend.drops()
-            tunnels = (
-                TunnelReport(peer=tunnel.hit, alive=self._ports.port_of(tunnel) in self._live_ports)
-                for tunnel in self._ports.tunnels
-            )
-            report = Report(
-                revision=self._revision, tunnels=tuple(tunnels), port_faults=self._ports.faults, drops=drops
-            )
-            if self._controller:
-                self._controller.send(report)
-            _status.publish(self._home, self._describe(report, await self._backend.sas()))
+            drops = replace(await self._backend.drops(), throttled=self._switch.keyring.throttle.refused)
+            sas = await self._backend.sas()
+            report = replace(self._switch.report(), revision=self._revision, drops=drops)
+            if beat := time.monotonic() >= next_beat:
+                next_beat = time.monotonic() + HEARTBEAT_INTERVAL
+            self._send(report, beat=beat)
+            _status.publish(self._home, self._describe(report, sas))
             with suppress(TimeoutError):
-                async with asyncio.timeout(HEARTBEAT_INTERVAL):
+                async with asyncio.timeout(next_beat - time.monotonic()):
                     await self._changed.wait()
 
+    def _send(self, report: Report, *, beat: bool) -> None:
+        if (controller := self._controller) is None:
+            return
+        news = self._reported is None or replace(self._reported, drops=report.drops) != report
+        if news or (beat and controller.heartbeat_due):
+            controller.send(Heartbeat() if report == self._reported else report)
+            self._reported = report
+
     def _describe(self, report: Report, sas: Sequence[InstalledSa]) -> _status.Status:
+        spis: dict[tuple[int, bool], list[int]] = defaultdict(list)
+        for sa in sas:
+            spis[sa.peer, sa.inbound].append(sa.spi)
+        alive = {tunnel.peer for tunnel in report.tunnels if tunnel.alive}
+        switch = self._switch
         tunnels = (
             _status.TunnelStatus(
                 peer=tunnel.peer,
-                up=self._ports.port_of(tunnel) in self._live_ports,
-                inbound_spis=tuple(sa.spi for sa in sas if sa.peer == tunnel.number and sa.inbound),
-                outbound_spi=next(
-                    (sa.spi for sa in sas if sa.peer == tunnel.number and not sa.inbound), None
-                ),
+                up=tunnel.hit in alive,
+                inbound_spis=tuple(spis[tunnel.number, True]),
+                outbound_spi=next(iter(spis[tunnel.number, False]), None),
             )
-            for tunnel in self._ports.tunnels
+            for tunnel in (switch.wiring.tunnels if switch.wiring else ())
         )
         return _status.Status(
             datapath=self._backend.datapath,
@@ -189,4 +205,9 @@ class Agent:
             tunnels=tuple(tunnels),
             port_faults=report.port_faults,
             drops=report.drops,
+            keying="edge" if switch.keys_itself else "controller",
+            active_hub=report.active_hub,
+            listening=switch.guarding.undecided(),
+            blocked=switch.guarding.blocked(),
+            complaints=report.complaints,
         )

@@ -46,7 +46,7 @@ def _folder_option(flag: str, variable: str, default: str, purpose: str) -> Call
 
 @click.group(cls=_Commands)
 @click.version_option(package_name="hipwan")
-@_folder_option("--data", "HIPWAN_AGENT_DATA", "/var/lib/hipwan-agent", "Keys and the saved wiring.")
+@_folder_option("--data", "HIPWAN_AGENT_DATA", "/var/lib/hipwan-agent", "Keys and the saved plan.")
 @_folder_option("--run-dir", "HIPWAN_AGENT_RUN", "/run/hipwan-agent", "Sockets and the data path's log.")
 @click.pass_context
 def main(context: click.Context, data: Path, run_dir: Path) -> None:
@@ -90,7 +90,8 @@ def run(home: Home, datapath: str, as_json: bool) -> None:
         _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
     )
     logging.basicConfig(handlers=[handler])
-    logging.getLogger("hipwan_agent").setLevel(logging.INFO)
+    for package in ("hipwan_agent", "hipwan_keying"):
+        logging.getLogger(package).setLevel(logging.INFO)
     with home.sole_agent():
         backend = choose_backend(None if datapath == "auto" else Datapath(datapath), home.run)
         asyncio.run(_until_signalled(Agent(home, membership, backend).run()))
@@ -114,7 +115,11 @@ def status(home: Home, as_json: bool) -> None:
         ("switch", f"{name}, HIT {hit}, {now.datapath} back end"),
         ("controller", now.controller_trouble or "connected"),
         ("revision", "not confirmed yet" if now.revision is None else str(now.revision)),
+        ("keying", f"by the {'agent' if now.keying == 'edge' else 'controller'}"),
         *(("tunnel", f"{tunnel.peer}: {'up' if tunnel.up else 'down'}") for tunnel in now.tunnels),
+        *([("active hub", now.active_hub)] if now.active_hub else []),
+        *(("blocked", port) for port in now.blocked),
+        *((complaint.kind, complaint.message) for complaint in now.complaints),
         *(("port fault", f"{fault.interface}: {fault.cause}") for fault in now.port_faults),
         ("dropped", ", ".join(f"{n} {kind}" for kind, n in asdict(now.drops).items() if n) or "nothing"),
     ]

@@ -20,6 +20,7 @@ _log = logging.getLogger(__name__)
 _CONNECT_LIMIT = 15.0
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 5.0
+_LONGEST_METERED_PAUSE = 60.0
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Dialler:
         self.trouble: str | None = "not connected yet"
         """Why the switch is not talking to its controller."""
         self._membership = membership
+        self.metered = False
         self._pause = _FIRST_PAUSE
         try:
             self._tls = trusting(home.ca.read_text())
@@ -62,7 +64,7 @@ class Dialler:
                 self.trouble = trouble
             # Jitter keeps a whole fleet from returning at the same instant.
             await asyncio.sleep(self._pause * random.uniform(0.5, 1.0))
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+            self._pause = min(2 * self._pause, _LONGEST_METERED_PAUSE if self.metered else _LONGEST_PAUSE)
 
     async def _call(self, host: str) -> Call:
         try:

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from hipwan_agent._error import AgentError
-from hipwan_channel import ChannelError, Wiring, decode, encode
+from hipwan_channel import ChannelError, Datapath, Wiring, decode, encode
 from hipwan_hip import HipError, PrivateIdentity
 
 _log = logging.getLogger(__name__)
 _FORMAT = 1
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,17 @@ class Membership:
     datapath_id: int
     hosts: tuple[str, ...]
     channel_port: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedProgram:
+    """The flows of the last revision that the controller committed, for when it is not there to send them."""
+
+    datapath: Datapath
+    controller: str
+    """Open vSwitch wipes its flows when it is first given a controller, so that must come before them."""
+    flows: tuple[str, ...]
+    meters: tuple[str, ...]
 
 
 class Home:
@@ -39,6 +52,7 @@ class Home:
         self._lock = self.run / "agent.lock"
         self._membership = self.state / "enrolment.json"
         self._wiring = self.state / "wiring.json"
+        self._program = self.state / "flows.json"
 
     def identity(self) -> PrivateIdentity:
         try:
@@ -61,16 +75,16 @@ class Home:
         write_durably(self._membership, encode(membership))
 
     def wiring(self) -> Wiring | None:
-        try:
-            return decode(Wiring, self._wiring.read_bytes())
-        except FileNotFoundError:
-            return None
-        except ChannelError as error:
-            _log.warning("ignoring %s, which the controller will replace: %s", self._wiring, error)
-            return None
+        return _read_cache(Wiring, self._wiring)
 
     def save_wiring(self, wiring: Wiring) -> None:
-        write_durably(self._wiring, encode(wiring))
+        _write_cache(self._wiring, wiring)
+
+    def program(self) -> SavedProgram | None:
+        return _read_cache(SavedProgram, self._program)
+
+    def save_program(self, program: SavedProgram) -> None:
+        _write_cache(self._program, program)
 
     @contextmanager
     def sole_agent(self) -> Iterator[None]:
@@ -91,6 +105,23 @@ class Home:
             except (BlockingIOError, PermissionError):
                 return True
         return False
+
+
+def _read_cache(shape: type[_T], path: Path) -> _T | None:
+    try:
+        return decode(shape, path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ChannelError as error:
+        _log.warning("ignoring %s, which the controller will replace: %s", path, error)
+        return None
+
+
+def _write_cache(path: Path, value: object) -> None:
+    try:
+        write_durably(path, encode(value))
+    except OSError as error:
+        _log.warning("cannot save %s, so a restart will need the controller: %s", path, error)
 
 
 def write_durably(path: Path, data: bytes) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from ipaddress import IPv6Address
 
 from hipwan_agent._backends.interface import Backend, BackendError
+from hipwan_agent._throttle import Throttle
 from hipwan_channel import (
-    AgentMessage,
+    Dial,
     Grant,
     HipReceived,
     InstallSa,
@@ -26,29 +27,8 @@ from hipwan_hip import Endpoint, EspSuite, HipError, PrivateIdentity, SecurityAs
 _log = logging.getLogger(__name__)
 
 _FIRST_USE_POLL = 0.25
-_REGRANT_PAUSE = 1.0
-# HIP packets relayed for each peer. A base exchange takes two.
-_RELAY_BURST = 20.0
-_RELAY_RATE = 10.0
 
-Owner = Callable[[AgentMessage], None]
-
-
-class _Allowance:
-    """A token bucket."""
-
-    def __init__(self) -> None:
-        self._tokens = _RELAY_BURST
-        self._at = time.monotonic()
-
-    def take(self) -> bool:
-        now = time.monotonic()
-        self._tokens = min(_RELAY_BURST, self._tokens + (now - self._at) * _RELAY_RATE)
-        self._at = now
-        if self._tokens < 1:
-            return False
-        self._tokens -= 1
-        return True
+Owner = Callable[[Grant | Dial | HipReceived | SaUsed], None]
 
 
 class Keyring:
@@ -57,7 +37,9 @@ class Keyring:
         self._signer = Signer(identity)
         self._backend = backend
         self._numbers: Mapping[IPv6Address, int] = {}
-        self._allowances: Mapping[IPv6Address, _Allowance] = {}
+        self.throttle = Throttle()
+        self.keyed_at: dict[IPv6Address, float] = {}
+        self._turn = asyncio.Lock()
         self._owner: Owner | None = None
         self._epoch = 0
         self._unused: dict[tuple[int, int], IPv6Address] = {}
@@ -65,12 +47,14 @@ class Keyring:
 
     def set_peers(self, tunnels: Iterable[Tunnel]) -> None:
         self._numbers = {tunnel.hit: tunnel.number for tunnel in tunnels}
-        self._allowances = {hit: self._allowances.get(hit) or _Allowance() for hit in self._numbers}
+        self.keyed_at = {hit: at for hit, at in self.keyed_at.items() if hit in self._numbers}
+        self.throttle.keep_only(self._numbers)
 
     async def grant(self, owner: Owner) -> None:
         """Give keying to `owner` under a new epoch, which voids every order still on its way."""
-        self.withdraw()
-        installed = await self._backend.sas()
+        async with self._turn:
+            self.withdraw()
+            installed = await self._backend.sas()
         hits = {number: hit for hit, number in self._numbers.items()}
         inbound: dict[int, list[int]] = {sa.peer: [] for sa in installed if sa.peer in hits}
         for sa in installed:
@@ -86,6 +70,10 @@ class Keyring:
             if sa.inbound and sa.packets and sa.peer in hits:
                 owner(SaUsed(peer=hits[sa.peer], spi=sa.spi))
 
+    @property
+    def has_owner(self) -> bool:
+        return self._owner is not None
+
     def withdraw(self) -> None:
         self._epoch += 1
         self._owner = None
@@ -97,23 +85,27 @@ class Keyring:
             header = peek(packet)
         except HipError:
             return
-        allowance = self._allowances.get(header.sender)
-        if self._owner and header.receiver == self._hit and allowance and allowance.take():
+        from_a_peer = header.receiver == self._hit and header.sender in self._numbers
+        if self._owner and from_a_peer and self.throttle.admits(header, source.address, time.monotonic()):
             self._owner(HipReceived(packet=packet, address=source.address, port=source.port))
 
+    def dial(self, peer: IPv6Address, endpoint: Endpoint) -> None:
+        if self._owner and peer in self._numbers:
+            self.throttle.trust(peer, endpoint.address)
+            self._owner(Dial(peer=peer, address=endpoint.address, port=endpoint.port))
+
     async def carry_out(self, keying: Keying) -> None:
-        owner = self._owner
-        if owner is None or keying.epoch != self._epoch:
-            return
-        try:
-            for order in keying.orders:
-                await self._obey(order)
-        except (BackendError, HipError, ValueError) as error:
-            # What follows a failed order may announce an SA that is not there. The owner must start afresh.
-            _log.warning("keying starts over: %s", error)
-            self.withdraw()
-            await asyncio.sleep(_REGRANT_PAUSE)
-            await self.grant(owner)
+        """An order that fails leaves the keying without an owner, until it is granted anew."""
+        async with self._turn:
+            if keying.epoch != self._epoch:
+                return
+            try:
+                for order in keying.orders:
+                    await self._obey(order)
+            except (BackendError, HipError, ValueError) as error:
+                # What follows a failed order may announce an SA that is not there.
+                _log.warning("keying starts over: %s", error)
+                self.withdraw()
 
     async def report_first_use(self) -> None:
         """Tell the owner when a new inbound SA carries traffic, so that it can retire the old ones."""
@@ -157,3 +149,5 @@ class Keyring:
             self._has_unused.set()
         else:
             await self._backend.install_outbound(number, sa, remote)
+            self.keyed_at[order.peer] = time.monotonic()
+            self.throttle.trust(order.peer, order.address)

@@ -1,11 +1,17 @@
-"""The switch's own network interfaces."""
+"""The switch's own network interfaces. pyroute2 blocks, and must not be called on an asyncio loop."""
 
 import socket
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import IPv4Interface, IPv6Interface, ip_interface
 from pathlib import Path
+from typing import Any
 
 from pyroute2 import IPRoute
+
+Address = IPv4Interface | IPv6Interface
 
 _SYSCTL = Path("/proc/sys/net")
 _SILENCE = (
@@ -15,6 +21,8 @@ _SILENCE = (
     # On an interface with no address, the reverse-path filter refuses every packet.
     ("ipv4", "rp_filter", "1"),
 )
+# Answer for the interface's own address alone, and route nothing between the overlay and the WAN.
+_HOST_ONLY = (("ipv4", "forwarding", "0"), ("ipv4", "arp_ignore", "1"), ("ipv6", "accept_ra", "0"))
 _IFF_UP = 1
 _IFA_F_PERMANENT = 0x80
 _SCOPE_UNIVERSE = 0
@@ -24,30 +32,54 @@ _SCOPE_UNIVERSE = 0
 class Link:
     index: int
     up: bool
+    addresses: tuple[Address, ...]
     in_use: str | None
     """What the switch itself uses this interface for, if anything."""
+    is_uplink: bool
+    """The switch's own traffic leaves by it, so it is certainly a WAN."""
 
 
 def survey() -> Mapping[str, Link]:
-    """Read every interface. This blocks, and pyroute2 must not be called on an asyncio loop."""
     with IPRoute() as netlink:
         links = {link["index"]: link for link in netlink.get_links()}
-        addresses = [a for a in netlink.get_addr() if a["scope"] == _SCOPE_UNIVERSE]
+        listed = [address for address in netlink.get_addr() if _is_assigned(address)]
+        defaults = list(netlink.get_default_routes(family=socket.AF_INET))
     names = {index: link.get_attr("IFLA_IFNAME") for index, link in links.items()}
-    uses: dict[int, str] = {}
+    addresses: dict[int, list[Address]] = defaultdict(list)
+    for address in listed:
+        text = address.get_attr("IFA_LOCAL") or address.get_attr("IFA_ADDRESS")
+        addresses[address["index"]].append(ip_interface(f"{text}/{address['prefixlen']}"))
+
+    uplinks = {
+        route.get_attr("RTA_OIF"): "it is the WAN: the default route leads over it" for route in defaults
+    }
+    pppoe = _under_pppoe()
+    uplinks |= {index: "it is the WAN: PPPoE runs over it" for index, name in names.items() if name in pppoe}
+    uses = {
+        index: f"it has the address {own[0].ip}, so it may be the WAN" for index, own in addresses.items()
+    }
     for index, link in links.items():
         if (master := names.get(link.get_attr("IFLA_MASTER"))) not in (None, "ovs-system"):
-            uses[index] = f"it is a member of {master}"
-    for address in addresses:
-        link = links.get(address["index"])
-        text = address.get_attr("IFA_LOCAL") or address.get_attr("IFA_ADDRESS")
-        # An IPv6 address that a router advertisement left behind says nothing about what the port is for.
-        if link is None or (address["family"] == socket.AF_INET6 and not address["flags"] & _IFA_F_PERMANENT):
-            continue
-        uses[address["index"]] = f"it has the address {text}, so it may be the WAN"
-        if link.get_attr("IFLA_LINK") and link.get_attr("IFLA_LINK_NETNSID") is None:
-            uses.setdefault(link.get_attr("IFLA_LINK"), f"{names[address['index']]} ({text}) runs over it")
-    return {names[i]: Link(i, bool(link["flags"] & _IFF_UP), uses.get(i)) for i, link in links.items()}
+            uses.setdefault(index, f"it is a member of {master}")
+        if (
+            link.get_attr("IFLA_LINK")
+            and link.get_attr("IFLA_LINK_NETNSID") is None
+            and _kind(link) != "veth"
+        ):
+            for reasons in (reasons for reasons in (uplinks, uses) if index in reasons):
+                reasons.setdefault(
+                    link.get_attr("IFLA_LINK"), f"{names[index]} runs over it, and {reasons[index]}"
+                )
+    return {
+        names[index]: Link(
+            index,
+            bool(link["flags"] & _IFF_UP),
+            tuple(addresses[index]),
+            uplinks.get(index) or uses.get(index),
+            index in uplinks,
+        )
+        for index, link in links.items()
+    }
 
 
 def bring_up(link: Link) -> None:
@@ -55,11 +87,51 @@ def bring_up(link: Link) -> None:
         netlink.link("set", index=link.index, state="up")
 
 
+def assign(interface: str, link: Link, address: Address) -> None:
+    """Make this the only address of an interface that belongs to the agent."""
+    _set(interface, _HOST_ONLY)
+    if link.addresses == (address,):
+        return
+    with IPRoute() as netlink:
+        for old in link.addresses:
+            netlink.addr("del", index=link.index, address=str(old.ip), prefixlen=old.network.prefixlen)
+        netlink.addr("add", index=link.index, address=str(address.ip), prefixlen=address.network.prefixlen)
+
+
 def silence(interface: str) -> None:
     """Keep the switch's own IP stack from talking on an interface, or answering or routing what it hears.
 
     Open vSwitch's netdev datapath only takes a copy of each frame, and the stack gets the original.
     """
-    for family, setting, value in _SILENCE:
+    _set(interface, _SILENCE)
+
+
+def release(interface: str) -> None:
+    """Undo `silence`, by giving the interface the settings that a new one would have."""
+    for family, setting, _ in _SILENCE:
+        with suppress(FileNotFoundError):
+            settings = _SYSCTL / family / "conf"
+            (settings / interface / setting).write_text((settings / "default" / setting).read_text())
+
+
+def _set(interface: str, settings: tuple[tuple[str, str, str], ...]) -> None:
+    for family, setting, value in settings:
         if (_SYSCTL / family).exists():
             (_SYSCTL / family / "conf" / interface / setting).write_text(value)
+
+
+def _is_assigned(address: Any) -> bool:
+    # An IPv6 address that a router advertisement left behind says nothing about what the port is for.
+    deliberate = address["family"] == socket.AF_INET or address["flags"] & _IFA_F_PERMANENT
+    return bool(address["scope"] == _SCOPE_UNIVERSE and deliberate)
+
+
+def _kind(link: Any) -> object:
+    return link.get_nested("IFLA_LINKINFO", "IFLA_INFO_KIND")
+
+
+def _under_pppoe() -> set[str]:
+    try:
+        return {line.split()[-1] for line in Path("/proc/net/pppoe").read_text().splitlines()[1:]}
+    except FileNotFoundError:
+        return set()

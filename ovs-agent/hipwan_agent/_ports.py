@@ -2,48 +2,57 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from ipaddress import IPv6Address
 
 from hipwan_agent import _links
 from hipwan_agent._backends.interface import Backend, Peer
 from hipwan_agent._home import Home
+from hipwan_agent._links import Link
 from hipwan_agent._ovs import bridge
 from hipwan_agent._ovs.bridge import Attached, Attachment
 from hipwan_agent._ovs.buffers import enlarge_buffers
-from hipwan_channel import BFD_MAC, Datapath, PortFault, Tunnel, Wiring
+from hipwan_channel import (
+    BFD_MAC,
+    MANAGEMENT_OFPORT,
+    SLOW_PATH_OFPORT,
+    Complaint,
+    Datapath,
+    PortFault,
+    Tunnel,
+    Wiring,
+)
 
 _log = logging.getLogger(__name__)
 
-# A dead tunnel is noticed within 3 s.
-_BFD_TIMING = {"min_tx": "500", "min_rx": "500", "mult": "6"}
+SLOW_PATH = "hipwan-slow"
+_MANAGEMENT = "hipwan-mgmt"
+# What crosses a WAN of 1500 bytes in one piece.
+_MANAGEMENT_MTU = 1400
+_EAGER_PROBE_MS = 1000
 
 
 class Ports:
-    def __init__(self, home: Home, backend: Backend) -> None:
+    def __init__(self, home: Home, backend: Backend, hit: IPv6Address) -> None:
         self.wiring = home.wiring()
         self.faults: tuple[PortFault, ...] = ()
+        self.complaints: tuple[Complaint, ...] = ()
+        self.eager: Collection[IPv6Address] = ()
+        """The peers whose slow probes are to be quick for now."""
         self._home = home
         self._backend = backend
+        self._management_mac = (b"\x02" + hit.packed[-5:]).hex(":")
         self._lock = asyncio.Lock()
         self._warned_of_buffers = False
-
-    @property
-    def tunnels(self) -> tuple[Tunnel, ...]:
-        return self.wiring.tunnels if self.wiring else ()
-
-    def port_of(self, tunnel: Tunnel) -> str:
-        return self._backend.port(Peer(tunnel.number, tunnel.lsi)).name
 
     async def rewire(self, wiring: Wiring) -> None:
         async with self._lock:
             # SAs are held by number, so one that now stands for another identity must not inherit them.
-            known = {(tunnel.number, tunnel.hit) for tunnel in self.tunnels}
-            strangers = {
-                tunnel.number for tunnel in wiring.tunnels if (tunnel.number, tunnel.hit) not in known
-            }
-            for number in strangers & {sa.peer for sa in await self._backend.sas()}:
-                await self._backend.remove_all(number)
+            known = {(tunnel.number, tunnel.hit) for tunnel in self.wiring.tunnels} if self.wiring else set()
+            if strangers := {t.number for t in wiring.tunnels if (t.number, t.hit) not in known}:
+                for number in strangers & {sa.peer for sa in await self._backend.sas()}:
+                    await self._backend.remove_all(number)
             self.wiring = wiring
             await self._match(wiring)
 
@@ -55,42 +64,57 @@ class Ports:
 
     async def _match(self, wiring: Wiring) -> None:
         await self._backend.set_peers(wiring.lsi, [Peer(t.number, t.lsi) for t in wiring.tunnels])
-        present, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
+        before, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
         objections = {
-            p.interface: why for p in wiring.ports if (why := _objection(p.interface, present, links))
+            p.interface: why for p in wiring.ports if (why := _objection(p.interface, before, links))
         }
         lan = [port for port in wiring.ports if port.interface not in objections]
         for port in lan:
             _links.silence(port.interface)
-            if not links[port.interface].up:
-                await asyncio.to_thread(_links.bring_up, links[port.interface])
 
         wanted = [Attachment(port.interface, port.ofport) for port in lan]
         wanted += [self._tunnel_port(wiring, tunnel) for tunnel in wiring.tunnels]
-        if await bridge.attach_exactly(wanted, present):
-            present = await bridge.attached()
+        wanted += [Attachment(SLOW_PATH, SLOW_PATH_OFPORT, "internal")] if wiring.gates else []
+        if wiring.management and (clash := _clash(wiring.management, links)):
+            objections[_MANAGEMENT] = clash
+        elif wiring.management:
+            wanted.append(
+                Attachment(
+                    _MANAGEMENT, MANAGEMENT_OFPORT, "internal", mac=self._management_mac, mtu=_MANAGEMENT_MTU
+                )
+            )
+
+        present = before
+        if await bridge.attach_exactly(wanted, before):
+            present, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
+        await asyncio.to_thread(_tend_interfaces, wiring, before, present, links)
         if self._backend.datapath is Datapath.USERSPACE:
             self._enlarge_buffers(present)
         faults = sorted({**objections, **present.errors}.items())
         self.faults = tuple(PortFault(interface=name, cause=cause) for name, cause in faults)
-
+        self.complaints = tuple(
+            Complaint(kind="port", message=f"port {port.interface} is in use, but {link.in_use}; remove that")
+            for port in lan
+            if (link := links.get(port.interface)) and link.in_use
+        )
         # At boot the WAN has no address yet to give it away, so a port refused for having one is not saved.
         safe = tuple(p for p in wiring.ports if p in lan or p.interface not in links)
-        try:
-            await asyncio.to_thread(self._home.save_wiring, replace(wiring, ports=safe))
-        except OSError as error:
-            _log.warning("cannot save the wiring, so a restart will need the controller: %s", error)
+        await asyncio.to_thread(self._home.save_wiring, replace(wiring, ports=safe))
 
     def _tunnel_port(self, wiring: Wiring, tunnel: Tunnel) -> Attachment:
         port = self._backend.port(Peer(tunnel.number, tunnel.lsi))
+        interval = str(_EAGER_PROBE_MS if tunnel.hit in self.eager else tunnel.probe_ms)
         bfd = {
             "enable": "true",
             "bfd_src_ip": str(wiring.lsi),
             "bfd_dst_ip": str(tunnel.lsi),
             "bfd_local_dst_mac": BFD_MAC,
             "bfd_remote_dst_mac": BFD_MAC,
+            "min_tx": interval,
+            "min_rx": interval,
+            "mult": str(tunnel.misses),
         }
-        return Attachment(port.name, tunnel.ofport, port.type, dict(port.options), bfd | _BFD_TIMING)
+        return Attachment(port.name, tunnel.ofport, port.type, dict(port.options), bfd)
 
     def _enlarge_buffers(self, present: Attached) -> None:
         try:
@@ -101,16 +125,39 @@ class Ports:
             self._warned_of_buffers = True
 
 
-def _objection(interface: str, present: Attached, links: Mapping[str, _links.Link]) -> str | None:
+def _tend_interfaces(wiring: Wiring, before: Attached, present: Attached, links: Mapping[str, Link]) -> None:
+    for name in before.own.keys() - present.own.keys():
+        if not name.startswith("hipwan"):
+            _links.release(name)
+    for name in present.own.keys() & links.keys():
+        if name == SLOW_PATH:
+            _links.silence(name)
+        elif name == _MANAGEMENT and wiring.management:
+            _links.assign(name, links[name], wiring.management)
+        if not links[name].up:
+            _links.bring_up(links[name])
+
+
+def _objection(interface: str, present: Attached, links: Mapping[str, Link]) -> str | None:
     """Why an interface must not be bridged. Bridging the WAN would cut the switch off and leak cleartext."""
     if interface not in links:
         return f"there is no such interface; this switch has {', '.join(_candidates(links)) or 'none free'}"
     if interface in present.foreign:
         return f"it belongs to {present.foreign[interface]}"
-    # A port that is in service stays in service, whatever address something else then puts on it.
-    return None if interface in present.own else links[interface].in_use
+    # A mere address is no reason to stop a port that is in service.
+    return None if interface in present.own and not links[interface].is_uplink else links[interface].in_use
 
 
-def _candidates(links: Mapping[str, _links.Link]) -> list[str]:
+def _clash(address: _links.Address, links: Mapping[str, Link]) -> str | None:
+    for name, link in links.items():
+        for other in link.addresses if name != _MANAGEMENT else ():
+            if other.version == address.version and (
+                other.ip in address.network or address.ip in other.network
+            ):
+                return f"the management address {address} overlaps {other} on {name}"
+    return None
+
+
+def _candidates(links: Mapping[str, Link]) -> list[str]:
     ours = ("hipwan", "ovs-")
     return sorted(n for n, link in links.items() if not (link.in_use or n == "lo" or n.startswith(ours)))

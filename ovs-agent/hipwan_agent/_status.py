@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hipwan_agent._home import Home
-from hipwan_channel import ChannelError, Datapath, DropCounters, PortFault, decode, encode
+from hipwan_channel import ChannelError, Complaint, Datapath, DropCounters, PortFault, decode, encode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,13 @@ class Status:
     tunnels: tuple[TunnelStatus, ...]
     port_faults: tuple[PortFault, ...]
     drops: DropCounters
+    keying: str = "controller"
+    """Who runs the base exchanges now: `controller` or `edge`."""
+    active_hub: str | None = None
+    listening: int = 0
+    """The gates that the loop guard has not decided on yet."""
+    blocked: tuple[str, ...] = ()
+    complaints: tuple[Complaint, ...] = ()
 
 
 def publish(home: Home, status: Status) -> None:

@@ -29,8 +29,6 @@ from hipwan_channel._enrolment import (
 )
 from hipwan_channel._messages import (
     HEARTBEAT_INTERVAL,
-    METERED_HEARTBEAT_INTERVAL,
-    METERED_SILENCE_LIMIT,
     SILENCE_LIMIT,
     VERSION,
     AgentMessage,
@@ -41,6 +39,7 @@ from hipwan_channel._messages import (
     ControllerMessage,
     Datapath,
     Dial,
+    Drift,
     DropCounters,
     Gate,
     Grant,
@@ -79,8 +78,6 @@ __all__ = [
     "MAC_REGISTER",
     "MANAGEMENT_OFPORT",
     "MESSAGE_LIMIT",
-    "METERED_HEARTBEAT_INTERVAL",
-    "METERED_SILENCE_LIMIT",
     "PORT_REGISTER",
     "PROBE_ETHERTYPE",
     "PROBE_MAC",
@@ -97,6 +94,7 @@ __all__ = [
     "ControllerMessage",
     "Datapath",
     "Dial",
+    "Drift",
     "DropCounters",
     "EnrolmentReply",
     "EnrolmentRequest",

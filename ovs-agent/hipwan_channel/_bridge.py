@@ -26,6 +26,8 @@ class LocalTable(IntEnum):
     """Learned. Answers 1 for a second after a MAC has moved."""
     ARRIVALS = 103
     """Learned. An entry lives for as long as its MAC keeps moving to a LAN port."""
+    FULL = 104
+    """Learned. Has an entry for a domain and a LAN port that has lately turned a host away."""
     GATES = 110
     """The agent's. Answers 1 for a domain and a LAN port that the loop guard has opened."""
     CHOSEN_HUB = 111

@@ -1,11 +1,20 @@
 """Messages over a stream, one line of JSON each."""
 
 import asyncio
+import time
 from types import UnionType
 from typing import Any, cast
 
 from hipwan_channel._codec import ChannelError, decode_one_of, encode
-from hipwan_channel._messages import SILENCE_LIMIT, AgentMessage, ControllerMessage, Message
+from hipwan_channel._messages import (
+    HEARTBEAT_INTERVAL,
+    METERED_HEARTBEAT_INTERVAL,
+    METERED_SILENCE_LIMIT,
+    SILENCE_LIMIT,
+    AgentMessage,
+    ControllerMessage,
+    Message,
+)
 
 MESSAGE_LIMIT = 8 * 2**20
 """Pass this as `limit` to asyncio when opening the stream. It fits the wiring of a hub with 30,000 spokes."""
@@ -17,6 +26,17 @@ class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
+        self._last_sent = time.monotonic()
+        self.metered = False
+        """Both sides set this once the wiring that says so is in place."""
+
+    @property
+    def heartbeat_due(self) -> bool:
+        """Ask every HEARTBEAT_INTERVAL."""
+        return (
+            not self.metered
+            or time.monotonic() - self._last_sent > METERED_HEARTBEAT_INTERVAL - HEARTBEAT_INTERVAL
+        )
 
     def send(self, message: Message) -> None:
         """Queue a message. This never waits: a side that has stopped reading is hung up on instead."""
@@ -27,6 +47,7 @@ class Connection:
             self.abort()
         else:
             self._writer.write(encode(message) + b"\n")
+            self._last_sent = time.monotonic()
 
     async def from_agent(self) -> AgentMessage:
         return cast(AgentMessage, await self._receive(AgentMessage))
@@ -47,11 +68,12 @@ class Connection:
         return message
 
     async def _read_line(self) -> bytes:
+        limit = METERED_SILENCE_LIMIT if self.metered else SILENCE_LIMIT
         try:
-            async with asyncio.timeout(SILENCE_LIMIT):
+            async with asyncio.timeout(limit):
                 return await self._reader.readuntil(b"\n")
         except TimeoutError as error:
-            raise ChannelError(f"silent for {SILENCE_LIMIT:.0f} s") from error
+            raise ChannelError(f"silent for {limit:.0f} s") from error
         except asyncio.IncompleteReadError as error:
             raise ChannelError("connection closed") from error
         except (OSError, asyncio.LimitOverrunError) as error:

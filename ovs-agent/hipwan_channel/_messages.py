@@ -37,6 +37,8 @@ class DropCounters:
     """Frames for a peer that had no outbound SA."""
     unsent: int = 0
     """Packets that could not be passed on: no route, a full queue, or too big."""
+    throttled: int = 0
+    """HIP packets in a peer's name that came too fast."""
 
 
 # What the controller wants of a switch, apart from its flows.
@@ -172,6 +174,8 @@ class Commit:
     """The flows and the wiring of this revision are all in place."""
 
     revision: int
+    verified: bool = False
+    """The controller has just read the flows and put them right, so they are fit to be saved."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,12 +252,17 @@ class SaUsed:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Drift:
+    """The flows are not those that were last committed."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class TunnelReport:
     peer: IPv6Address
     alive: bool
     """BFD passes through the tunnel in both directions."""
     failed: bool = False
-    """It has died, or has had its time to come up."""
+    """It is dead while the switch has others that live, so the fault is on its path."""
     fault: str | None = None
     """What to check, once dialling has not helped."""
 
@@ -274,7 +283,7 @@ class PortFault:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The agent's heartbeat, also sent whenever its revision, a tunnel or a port changes state."""
+    """Sent whenever anything in it changes, but for the counters, which wait for the next heartbeat."""
 
     revision: int | None = None
     tunnels: tuple[TunnelReport, ...] = ()
@@ -285,5 +294,5 @@ class Report:
 
 
 ControllerMessage = Welcome | Refusal | Heartbeat | Configure | Commit | Redial | Keying
-AgentMessage = Hello | Heartbeat | Configured | Grant | Dial | HipReceived | SaUsed | Report
+AgentMessage = Hello | Heartbeat | Configured | Grant | Dial | HipReceived | SaUsed | Drift | Report
 Message = ControllerMessage | AgentMessage

@@ -1,8 +1,10 @@
 """One connection from a switch's agent."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from ipaddress import IPv6Address
 from itertools import count
 
 from hipwan_channel import (
@@ -13,34 +15,46 @@ from hipwan_channel import (
     Configure,
     Configured,
     Connection,
+    Dial,
+    Drift,
     Grant,
     Heartbeat,
     Hello,
     HipReceived,
+    Redial,
     Report,
     SaUsed,
+    Tunnel,
+    TunnelReport,
     Wiring,
 )
-from hipwan_controller._live.keying import Keyer
 from hipwan_controller._state import Sighting
 from hipwan_hip import PublicIdentity
+from hipwan_keying import Keyer
 
 
 class WiringError(Exception):
     """The agent could not set up its ports and tunnels."""
 
 
+@dataclass(frozen=True)
+class Listener:
+    on_report: Callable[[], None]
+    on_drift: Callable[[], None]
+    on_ready: Callable[[Iterable[Tunnel]], None]
+    """The switch can answer these peers, and its keying has an owner that shares no keys with them."""
+
+
 class Agent:
     def __init__(self, switch: str, identity: PublicIdentity, connection: Connection, hello: Hello) -> None:
         self.hello = hello
         self.report = Report()
-        self.alive: frozenset[object] = frozenset()
-        """The HITs of the peers that BFD reaches."""
-        self.keyer: Keyer | None = None
+        self.tunnels: Mapping[IPv6Address, TunnelReport] = {}
         self._switch = switch
         self._identity = identity
         self._connection = connection
         self._last_seen = datetime.now(UTC)
+        self._keyer: Keyer | None = None
         self._wiring: Wiring | None = None
         self._serials = count(1)
         self._answers: dict[int, asyncio.Future[str | None]] = {}
@@ -54,26 +68,23 @@ class Agent:
             datapath=self.hello.datapath,
             software=self.hello.software,
             drops=self.report.drops,
+            active_hub=self.report.active_hub if online else None,
         )
 
-    async def serve(self, on_report: Callable[[], None], on_grant: Callable[[], None]) -> None:
+    async def serve(self, listener: Listener) -> None:
         """Follow the agent until it hangs up or falls silent, and then raise ChannelError."""
         heartbeat = asyncio.create_task(self._beat())
         try:
             while True:
                 message = await self._connection.from_agent()
                 self._last_seen = datetime.now(UTC)
-                self._handle(message)
-                if isinstance(message, Report):
-                    on_report()
-                elif isinstance(message, Grant):
-                    on_grant()
+                self._handle(message, listener)
         finally:
             heartbeat.cancel()
             self.hang_up()
 
-    async def configure(self, wiring: Wiring) -> None:
-        if wiring == self._wiring:
+    async def configure(self, wiring: Wiring, listener: Listener) -> None:
+        if wiring == (before := self._wiring):
             return
         serial = next(self._serials)
         answer = self._answers[serial] = asyncio.get_running_loop().create_future()
@@ -85,41 +96,55 @@ class Agent:
         self._wiring = None if error else wiring
         if error:
             raise WiringError(error)
-        if self.keyer:
-            self.keyer.set_peers(wiring.tunnels)
+        self._connection.metered = wiring.metered
+        if wiring.edge_keying:
+            self._give_up_keying()
+        elif self._keyer:
+            self._keyer.set_peers(wiring.tunnels)
+        known = (
+            {t.hit for t in before.tunnels} if before and before.edge_keying == wiring.edge_keying else set()
+        )
+        listener.on_ready(tunnel for tunnel in wiring.tunnels if tunnel.hit not in known)
 
-    def commit(self, revision: int) -> None:
-        self._connection.send(Commit(revision=revision))
+    def commit(self, revision: int, *, verified: bool) -> None:
+        if verified or revision != self.report.revision:
+            self._connection.send(Commit(revision=revision, verified=verified))
+
+    def redial(self, peer: IPv6Address) -> None:
+        self._connection.send(Redial(peer=peer))
 
     def hang_up(self) -> None:
         self._connection.abort()
-        if self.keyer:
-            self.keyer.stop()
+        self._give_up_keying()
 
-    def _handle(self, message: AgentMessage) -> None:
+    def _handle(self, message: AgentMessage, listener: Listener) -> None:
         match message:
             case Report():
                 self.report = message
-                self.alive = frozenset(tunnel.peer for tunnel in message.tunnels if tunnel.alive)
+                self.tunnels = {tunnel.peer: tunnel for tunnel in message.tunnels}
+                listener.on_report()
             case Configured() if (answer := self._answers.get(message.serial)) and not answer.done():
                 answer.set_result(message.error)
             case Grant():
-                self._take_keying(message)
-            case HipReceived() if self.keyer:
-                self.keyer.receive(message)
-            case SaUsed() if self.keyer:
-                self.keyer.note_use(message)
+                self._give_up_keying()
+                self._keyer = Keyer(self._switch, self._identity, message, self._connection.send)
+                if self._wiring:
+                    self._keyer.set_peers(self._wiring.tunnels)
+                    listener.on_ready(self._wiring.tunnels)
+            case Dial() | HipReceived() | SaUsed() if self._keyer:
+                self._keyer.handle(message)
+            case Drift():
+                listener.on_drift()
             case Hello():
                 raise ChannelError("said hello twice")
 
-    def _take_keying(self, grant: Grant) -> None:
-        if self.keyer:
-            self.keyer.stop()
-        self.keyer = Keyer(self._switch, self._identity, grant, self._connection.send)
-        if self._wiring:
-            self.keyer.set_peers(self._wiring.tunnels)
+    def _give_up_keying(self) -> None:
+        if self._keyer:
+            self._keyer.stop()
+        self._keyer = None
 
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT_INTERVAL)
-            self._connection.send(Heartbeat())
+            if self._connection.heartbeat_due:
+                self._connection.send(Heartbeat())

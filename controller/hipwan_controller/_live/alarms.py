@@ -22,6 +22,9 @@ class Alarms:
         if after:
             self._raised[switch, kind] = after
 
+    def clear(self, switch: str) -> None:
+        self._raised = {key: alarms for key, alarms in self._raised.items() if key[0] != switch}
+
     def raised(self) -> tuple[Alarm, ...]:
         alarms = (alarm for group in self._raised.values() for alarm in group.values())
         return tuple(sorted(alarms, key=lambda alarm: alarm.id))

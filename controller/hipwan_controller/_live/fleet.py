@@ -1,93 +1,126 @@
-"""All switches and tunnels, kept in step with the desired state."""
+"""All switches, kept in step with the desired state and with what they report."""
 
-import asyncio
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 
-from hipwan_channel import Datapath
+from hipwan_channel import Datapath, Tunnel
 from hipwan_controller._live.alarms import Alarms
+from hipwan_controller._live.counters import read_acl_counters
+from hipwan_controller._live.paths import HubPaths, report_of, state_of
 from hipwan_controller._live.switch import LiveSwitch
-from hipwan_controller._live.tunnels import LiveTunnel
 from hipwan_controller._plan import Plan, Planner
-from hipwan_controller._state import Desired, Observed, TunnelState, TunnelStatus
+from hipwan_controller._state import AclCounters, Conditions, Desired, Observed, TunnelState, TunnelStatus
 from hipwan_controller._topology import Link
+from hipwan_controller.intent import Role
 
-_TENDING_INTERVAL = 1.0
+_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit")
 
 
 class Fleet:
-    def __init__(self, desired: Desired) -> None:
-        self._alarms = Alarms()
-        self._by_certificate: dict[bytes, LiveSwitch] = {}
+    def __init__(
+        self, desired: Desired, conditions: Conditions, on_conditions_change: Callable[[], None]
+    ) -> None:
+        self.alarms = Alarms()
+        self._addresses = dict(conditions.addresses)
+        self._hub_paths = HubPaths(conditions.broken_paths, self._conditions_changed)
+        self._on_conditions_change = on_conditions_change
         self._switches: dict[str, LiveSwitch] = {}
-        self._tunnels: dict[Link, LiveTunnel] = {}
-        self._tunnels_of: dict[str, list[LiveTunnel]] = {}
+        self._online: set[str] = set()
         self.update(desired)
 
     def switch_with(self, certificate_sha256: bytes) -> LiveSwitch | None:
         return self._by_certificate.get(certificate_sha256)
 
     def update(self, desired: Desired) -> None:
-        self._planner = Planner(desired)
-        self._update_switches(desired)
-        self._update_tunnels(desired)
-        for switch in self._switches.values():
-            switch.replan()
+        for name, switch in list(self._switches.items()):
+            if desired.enrolments.get(name) != switch.enrolment:
+                self._switches.pop(name).dismiss()
+        for name, enrolment in desired.enrolments.items():
+            if name not in self._switches:
+                self._switches[name] = LiveSwitch(name, enrolment, self)
+        self._by_certificate = {s.enrolment.certificate_sha256: s for s in self._switches.values()}
+        intent = desired.intent
+        self._hubs = {
+            name
+            for name in self._switches
+            if name in intent.switches and intent.switches[name].role is Role.HUB
+        }
+        self._hub_paths.keep_only({path for path in self._hub_paths.broken if path <= self._hubs})
+        self._replan(desired)
 
     def observe(self) -> Observed:
-        topology = self._planner.topology
+        planner = self._planner
         sightings = ((name, switch.sighting()) for name, switch in self._switches.items())
         return Observed(
             sightings={name: sighting for name, sighting in sightings if sighting},
-            hubs=topology.hubs,
-            tunnels=tuple(self._status_of(link) for link in topology.links),
-            alarms=tuple(
-                a for a in self._alarms.raised() if a.switch in self._planner.desired.intent.switches
-            ),
+            hubs=planner.topology.hubs,
+            tunnels=tuple(map(self._status_of, planner.topology.links)),
+            alarms=tuple(a for a in self.alarms.raised() if a.switch in planner.desired.intent.switches),
+            broken_paths=self._hub_paths.broken,
         )
 
-    async def keep_tending(self) -> None:
-        while True:
-            await asyncio.sleep(_TENDING_INTERVAL)
-            for tunnel in self._tunnels.values():
-                tunnel.tend()
-            for name in self._switches:
-                own = (t for t in self._tunnels_of.get(name, ()) if t.initiator.name == name)
-                self._alarms.set(name, "tunnel", (tunnel.fault for tunnel in own if tunnel.fault))
+    async def acl_counters(self) -> AclCounters:
+        return await read_acl_counters(self._planner, self._switches)
 
-    def _update_switches(self, desired: Desired) -> None:
-        for name, switch in list(self._switches.items()):
-            if desired.enrolments.get(name) != switch.enrolment:
-                self._switches.pop(name).disconnect()
-        for name, enrolment in desired.enrolments.items():
-            if name not in self._switches:
-                self._switches[name] = LiveSwitch(name, enrolment, self._alarms, self._plan, self._tend)
-        self._by_certificate = {s.enrolment.certificate_sha256: s for s in self._switches.values()}
-
-    def _update_tunnels(self, desired: Desired) -> None:
-        before, self._tunnels = self._tunnels, {}
-        self._tunnels_of = defaultdict(list)
-        for link in self._planner.topology.links:
-            initiator, responder = self._switches.get(link.initiator), self._switches.get(link.responder)
-            if not (initiator and responder):
-                continue
-            ends = (initiator, responder, desired.intent.switches[link.responder].endpoint)
-            old = before.get(link)
-            unchanged = old is not None and (old.initiator, old.responder, old.endpoint) == ends
-            tunnel = self._tunnels[link] = before.pop(link) if unchanged else LiveTunnel(*ends)
-            self._tunnels_of[link.initiator].append(tunnel)
-            self._tunnels_of[link.responder].append(tunnel)
-        for tunnel in before.values():
-            tunnel.stop()
-
-    def _plan(self, switch: str, datapath: Datapath) -> Plan:
+    def plan(self, switch: str, datapath: Datapath) -> Plan:
         return self._planner.plan(switch, datapath)
 
-    def _tend(self, switch: str) -> None:
-        for tunnel in self._tunnels_of.get(switch, ()):
-            tunnel.tend()
+    def note_change(self, switch: LiveSwitch) -> None:
+        name, agent = switch.name, switch.agent
+        if agent and self._addresses.get(name) != agent.hello.address:
+            self._addresses[name] = agent.hello.address
+            if name in self._dialled:
+                self._conditions_changed()
+        if name in self._hubs:
+            for hub in self._hubs & self._planner.peers(name).keys():
+                self._hub_paths.examine(switch, self._switches[hub])
+        self._raise_alarms(switch)
+        # A report comes only with news, so a peer's alarm about this switch must follow its coming and going.
+        if (name in self._online) != bool(agent):
+            self._online ^= {name}
+            for peer in self._planner.peers(name):
+                self._raise_alarms(self._switches[peer])
+
+    def note_ready(self, switch: LiveSwitch, tunnels: Iterable[Tunnel]) -> None:
+        for tunnel in tunnels:
+            if not tunnel.initiates and (peer := self._switches.get(tunnel.peer)) and peer.agent:
+                peer.agent.redial(switch.enrolment.identity.hit)
+
+    def _conditions_changed(self) -> None:
+        self._replan(self._planner.desired)
+        self._on_conditions_change()
+
+    def _replan(self, desired: Desired) -> None:
+        broken = self._hub_paths.broken
+        self._planner = Planner(desired, Conditions(addresses=self._addresses, broken_paths=broken))
+        topology = self._planner.topology
+        meshes = (name for name, network in desired.intent.networks.items() if network.mesh)
+        self._dialled = self._hubs.union(*(topology.sites[name] for name in meshes))
+
+        shortfalls = defaultdict(list)
+        for name, sentence in topology.shortfalls:
+            shortfalls[name].append(sentence)
+        for name in desired.intent.switches:
+            self.alarms.set(name, "unreachable", shortfalls[name])
+        for switch in self._switches.values():
+            switch.replan()
+
+    def _raise_alarms(self, switch: LiveSwitch) -> None:
+        """An offline switch's complaints are no longer known, and a tunnel to one needs no alarm besides."""
+        report = switch.agent.report if switch.agent else None
+        messages: dict[str, list[str]] = {kind: [] for kind in (*_COMPLAINTS, "tunnel")}
+        if report:
+            messages["port"] += (f"port {f.interface} is not in use: {f.cause}" for f in report.port_faults)
+            for complaint in report.complaints:
+                messages.get(complaint.kind, messages["port"]).append(complaint.message)
+            for peer in (self._switches[name] for name in self._planner.peers(switch.name)):
+                if peer.agent and (tunnel := report_of(switch, peer)) and tunnel.fault:
+                    messages["tunnel"].append(f"the tunnel to {peer.name} is down: {tunnel.fault}")
+        for kind, texts in messages.items():
+            self.alarms.set(switch.name, kind, texts)
 
     def _status_of(self, link: Link) -> TunnelStatus:
-        tunnel = self._tunnels.get(link)
+        a, b = self._switches.get(link.responder), self._switches.get(link.initiator)
         return TunnelStatus(
-            a=link.responder, b=link.initiator, state=tunnel.state() if tunnel else TunnelState.DOWN
+            a=link.responder, b=link.initiator, state=state_of(a, b) if a and b else TunnelState.DOWN
         )

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import Protocol
 
-from hipwan_channel import ChannelError, Datapath
-from hipwan_controller._live.agent import Agent, WiringError
+from hipwan_channel import ChannelError, Datapath, Tunnel
+from hipwan_controller._live.agent import Agent, Listener, WiringError
 from hipwan_controller._live.alarms import Alarms
 from hipwan_controller._openflow.connection import OpenFlowConnection, OpenFlowError
 from hipwan_controller._openflow.programming import FlowTables
@@ -18,24 +19,33 @@ _log = logging.getLogger(__name__)
 _RETRY_AFTER = 5.0
 
 
+class Surroundings(Protocol):
+    """What a switch needs of the fleet."""
+
+    alarms: Alarms
+
+    def plan(self, switch: str, datapath: Datapath) -> Plan: ...
+
+    def note_change(self, switch: "LiveSwitch") -> None:
+        """The switch has come, gone or reported."""
+
+    def note_ready(self, switch: "LiveSwitch", tunnels: Iterable[Tunnel]) -> None: ...
+
+
 class LiveSwitch:
-    def __init__(
-        self,
-        name: str,
-        enrolment: Enrolment,
-        alarms: Alarms,
-        plan: Callable[[str, Datapath], Plan],
-        on_keying_change: Callable[[str], None],
-    ) -> None:
+    def __init__(self, name: str, enrolment: Enrolment, fleet: Surroundings) -> None:
         self.name = name
         self.enrolment = enrolment
         self.agent: Agent | None = None
-        self._alarms = alarms
-        self._plan = plan
-        self._on_keying_change = on_keying_change
-        self._tables: FlowTables | None = None
+        self.tables: FlowTables | None = None
+        self._fleet = fleet
         self._stale = asyncio.Event()
         self._parting: Sighting | None = None
+        self._listener = Listener(
+            on_report=lambda: fleet.note_change(self),
+            on_drift=self._doubt_flows,
+            on_ready=lambda tunnels: fleet.note_ready(self, tunnels),
+        )
 
     def sighting(self) -> Sighting | None:
         return self.agent.sighting(online=True) if self.agent else self._parting
@@ -43,21 +53,24 @@ class LiveSwitch:
     def replan(self) -> None:
         self._stale.set()
 
-    def disconnect(self) -> None:
-        if self.agent:
-            self.agent.hang_up()
-        if self._tables:
-            self._tables.connection.abort()
+    def dismiss(self) -> None:
+        """Hang up on a switch whose enrolment has ended."""
+        agent, self.agent = self.agent, None
+        if agent:
+            agent.hang_up()
+        if self.tables:
+            self.tables.connection.abort()
+        self._fleet.alarms.clear(self.name)
 
     def attach_openflow(self, connection: OpenFlowConnection) -> None:
-        if self._tables:
-            self._tables.connection.abort()
-        self._tables = FlowTables(connection)
+        if self.tables:
+            self.tables.connection.abort()
+        self.tables = FlowTables(connection)
         self.replan()
 
     def detach_openflow(self, connection: OpenFlowConnection) -> None:
-        if self._tables and self._tables.connection is connection:
-            self._tables = None
+        if self.tables and self.tables.connection is connection:
+            self.tables = None
             self.replan()
 
     async def serve(self, agent: Agent) -> None:
@@ -65,25 +78,27 @@ class LiveSwitch:
         if self.agent:
             self.agent.hang_up()
         self.agent = agent
-        self._alarms.set(self.name, "offline", [])
+        self._fleet.alarms.set(self.name, "offline", [])
         _log.info("%s: online at %s", self.name, agent.hello.address)
+        self._fleet.note_change(self)
+        self._doubt_flows()
         converging = asyncio.create_task(self._keep_converged(agent))
         try:
-            await agent.serve(lambda: self._note_ports(agent), lambda: self._on_keying_change(self.name))
+            await agent.serve(self._listener)
         except ChannelError as error:
             if self.agent is agent:
-                self._alarms.set(self.name, "offline", [f"the agent is unreachable: {error}"])
+                self._fleet.alarms.set(self.name, "offline", [f"the agent is unreachable: {error}"])
         finally:
             converging.cancel()
             if self.agent is agent:
                 self.agent = None
                 self._parting = agent.sighting(online=False)
+                self._fleet.note_change(self)
 
-    def _note_ports(self, agent: Agent) -> None:
-        faults = (
-            f"port {fault.interface} is not in use: {fault.cause}" for fault in agent.report.port_faults
-        )
-        self._alarms.set(self.name, "port", faults)
+    def _doubt_flows(self) -> None:
+        if self.tables:
+            self.tables.doubt()
+        self.replan()
 
     async def _keep_converged(self, agent: Agent) -> None:
         failing_since: float | None = None
@@ -92,23 +107,23 @@ class LiveSwitch:
             try:
                 await self._converge(agent)
                 failing_since = None
-                self._alarms.set(self.name, "apply", [])
-            except (WiringError, OpenFlowError) as error:
+                self._fleet.alarms.set(self.name, "apply", [])
+            except Exception as error:
+                if not (failing_since or isinstance(error, WiringError | OpenFlowError)):
+                    _log.exception("%s: a bug in the controller keeps it from its plan", self.name)
                 # A failure that passes at once is just a connection that was still being made.
                 failing_since = failing_since or time.monotonic()
                 if time.monotonic() - failing_since >= _RETRY_AFTER:
-                    self._alarms.set(self.name, "apply", [f"cannot apply the plan: {error}"])
+                    self._fleet.alarms.set(self.name, "apply", [f"cannot apply the plan: {error}"])
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_AFTER if failing_since else None):
                     await self._stale.wait()
 
     async def _converge(self, agent: Agent) -> None:
-        plan = self._plan(self.name, agent.hello.datapath)
-        await agent.configure(plan.wiring)
-        self._on_keying_change(self.name)
-        if self._tables is None:
+        plan = self._fleet.plan(self.name, agent.hello.datapath)
+        await agent.configure(plan.wiring, self._listener)
+        if self.tables is None:
             raise OpenFlowError(
                 "Open vSwitch has not connected; check that it runs and may reach the OpenFlow port"
             )
-        await self._tables.program(plan.flows)
-        agent.commit(plan.revision)
+        agent.commit(plan.revision, verified=await self.tables.program(plan.program))

@@ -22,7 +22,6 @@ from hipwan_controller._openflow.translation import (
 )
 from hipwan_controller._pipeline import Program
 from hipwan_controller._pipeline.flows import Flow, FlowKey
-from hipwan_controller._pipeline.meters import Meter
 
 _log = logging.getLogger(__name__)
 _BUNDLE_FLAGS = ofp.OFPBF_ATOMIC | ofp.OFPBF_ORDERED
@@ -46,30 +45,27 @@ class FlowTables:
 
     def __init__(self, connection: OpenFlowConnection) -> None:
         self.connection = connection
-        self._installed: tuple[Mapping[FlowKey, Flow], Mapping[int, Meter]] | None = None
+        self._running: Program | None = None
         self._bundle_ids = count(1)
 
-    def forget(self) -> None:
-        """Read the switch again before the next change."""
-        self._installed = None
+    def doubt(self) -> None:
+        """Read the switch at the next call, even if the program is the same."""
+        self._running = None
 
-    async def program(self, program: Program) -> None:
-        """Change all flows that differ at one stroke, or raise OpenFlowError and change none."""
-        connection = self.connection
-        flows, meters = self._installed or await self._read()
-        wanted_flows = {flow.key: flow for flow in program.flows}
-        wanted_meters = {meter.number: meter for meter in program.meters}
-        change = difference(flows, wanted_flows)
-        self.forget()
-        # A bundle cannot hold meters. A flow needs its meter to exist, and is deleted along with it.
-        if new := [meter for number, meter in wanted_meters.items() if meters.get(number) != meter]:
-            await connection.exchange([set_meter(connection, m, exists=m.number in meters) for m in new])
-        if change.put or change.delete:
-            await self._commit(change)
-            _log.info("%s: %d flows set, %d deleted", connection.switch, len(change.put), len(change.delete))
-        if leftovers := meters.keys() - wanted_meters.keys():
-            await connection.exchange([delete_meter(connection, number) for number in leftovers])
-        self._installed = wanted_flows, wanted_meters
+    async def program(self, program: Program) -> bool:
+        """Change all flows that differ at one stroke, or raise OpenFlowError and change none.
+
+        Return whether the switch was read, which it is unless it is known to run this program already.
+        """
+        if program == self._running:
+            return False
+        self._running = program
+        try:
+            await self._match(program)
+        except BaseException:
+            self.doubt()
+            raise
+        return True
 
     async def count(self, table: int) -> Counter[int]:
         """The frames that the flows of one table have matched, by cookie."""
@@ -78,25 +74,42 @@ class FlowTables:
             counts[stats.cookie] += stats.packet_count
         return counts
 
-    async def _read(self) -> tuple[dict[FlowKey, Flow], dict[int, Meter]]:
-        flows = await self._list(
-            parser.OFPFlowStatsRequest(self.connection, cookie=0, cookie_mask=LOCAL_COOKIE)
+    async def _match(self, program: Program) -> None:
+        connection = self.connection
+        listed = await self._list(parser.OFPFlowStatsRequest(connection, cookie=0, cookie_mask=LOCAL_COOKIE))
+        installed = [read_flow(stats) for stats in listed]
+        meters = {
+            m.number: m
+            for m in map(read_meter, await self._list(parser.OFPMeterConfigStatsRequest(connection)))
+        }
+        change = difference(
+            {flow.key: flow for flow in installed}, {flow.key: flow for flow in program.flows}
         )
-        meters = await self._list(parser.OFPMeterConfigStatsRequest(self.connection))
-        return {f.key: f for f in map(read_flow, flows)}, {m.number: m for m in map(read_meter, meters)}
+
+        # A bundle cannot hold meters. A flow needs its meter to exist, and is deleted along with it.
+        if new := [meter for meter in program.meters if meters.get(meter.number) != meter]:
+            await connection.exchange([set_meter(connection, m, exists=m.number in meters) for m in new])
+        deletions = [delete_flow(connection, key) for key in change.delete]
+        # os-ken would put a stranger's fields in an order that Open vSwitch refuses.
+        as_listed = {flow.key: stats.match for flow, stats in zip(installed, listed, strict=True)}
+        for deletion, key in zip(deletions, change.delete, strict=True):
+            deletion.match = as_listed[key]
+        if mods := [*(add_flow(connection, flow) for flow in change.put), *deletions]:
+            await self._commit(mods)
+            _log.info("%s: %d flows set, %d deleted", connection.switch, len(change.put), len(deletions))
+        if leftovers := meters.keys() - {meter.number for meter in program.meters}:
+            await connection.exchange([delete_meter(connection, number) for number in leftovers])
 
     async def _list(self, request: Any) -> list[Any]:
         return [entry for reply in await self.connection.exchange([request]) for entry in reply.body]
 
-    async def _commit(self, change: Difference) -> None:
+    async def _commit(self, mods: list[Any]) -> None:
         connection = self.connection
         bundle = next(self._bundle_ids)
 
         def control(kind: int) -> Any:
             return parser.OFPBundleCtrlMsg(connection, bundle, kind, _BUNDLE_FLAGS, [])
 
-        mods = [add_flow(connection, flow) for flow in change.put]
-        mods += [delete_flow(connection, key) for key in change.delete]
         additions = [parser.OFPBundleAddMsg(connection, bundle, _BUNDLE_FLAGS, mod, []) for mod in mods]
         try:
             await connection.exchange([control(ofp.OFPBCT_OPEN_REQUEST), *additions])

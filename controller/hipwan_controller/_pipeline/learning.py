@@ -39,6 +39,7 @@ from hipwan_controller._pipeline.tables import (
 )
 
 _HOST = ((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(MAC, 48), Bits(MAC, 48)))
+_ALARM_LASTS = 30
 _YES = ((Bits(ANSWER, 16), 1),)
 _FLOOD_IT = (SetField(MODE, Mode.FLOOD), SetField(KIND, Kind.UP_FLOOD))
 
@@ -62,7 +63,9 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
     yield flow(
         "where was the source?", Table.SOURCE, 100, match({ANSWER: 1}), *recall, Resubmit(Table.FORWARDING)
     )
-    yield flow("the port has reached its mac_limit", Table.SOURCE, 0, match())
+    port = ((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(PORT, 32), Bits(FROM, 32)))
+    full = Learn(table=LocalTable.FULL, cookie=LOCAL_COOKIE, matches=port, hard_timeout=_ALARM_LASTS)
+    yield flow("the port has reached its mac_limit", Table.SOURCE, 0, match(), full)
     yield flow("the source has only just moved", Table.NOVELTY, 200, match({ANSWER: 1}))
 
     lock = Learn(table=LocalTable.LOCKS, cookie=LOCAL_COOKIE, matches=_HOST, loads=_YES, hard_timeout=1)

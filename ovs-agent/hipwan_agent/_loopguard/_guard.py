@@ -115,6 +115,10 @@ class LoopGuard:
             self._open_gates = frozenset((keeper.gate.domain, keeper.gate.ofport) for keeper in self._open)
         return self._open_gates
 
+    def undecided(self) -> int:
+        """How many gates have carrier and are still listening."""
+        return sum(keeper.has_carrier and keeper.state is State.LISTENING for keeper in self._keepers.values())
+
     def take_handovers(self) -> list[Gate]:
         """The gates that have yielded to a neighbour. Answer each with `hand_over`."""
         yielded, self._yielded = self._yielded, {}

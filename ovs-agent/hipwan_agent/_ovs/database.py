@@ -1,22 +1,14 @@
 """Reading, changing and watching OVSDB."""
 
-import asyncio
 import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hipwan_agent._error import AgentError
+from hipwan_agent._ovs.tools import OvsError, run, start
 
 Command = Sequence[str]
 Row = dict[str, Any]
-
-_TIMEOUT = 30
-_LINE_LIMIT = 2**24
-
-
-class OvsError(AgentError):
-    pass
 
 
 def quoted(value: object) -> str:
@@ -29,14 +21,9 @@ def as_map(values: Mapping[str, object]) -> str:
 
 async def transact(*commands: Command) -> str:
     """Run ovs-vsctl commands as one transaction, and wait until ovs-vswitchd has acted on them."""
-    words = [word for command in commands for word in ("--", *command)]
-    process = await _start("ovs-vsctl", f"--timeout={_TIMEOUT}", "--format=json", *words)
-    output, errors = await process.communicate()
-    if process.returncode:
-        lines = errors.decode(errors="replace").strip().splitlines()
-        cause = lines[-1] if lines and process.returncode > 0 else "ovs-vswitchd does not answer"
-        raise OvsError(f"{cause}; check that Open vSwitch is running")
-    return output.decode()
+    return await run(
+        "ovs-vsctl", "--format=json", *(word for command in commands for word in ("--", *command))
+    )
 
 
 async def select(**tables: Sequence[str]) -> list[list[Row]]:
@@ -47,7 +34,7 @@ async def select(**tables: Sequence[str]) -> list[list[Row]]:
 
 async def watch(table: str, columns: Sequence[str]) -> AsyncGenerator[Mapping[str, Row], None]:
     """Yield a table's rows, by UUID, whenever they change. Raises OvsError when the server goes."""
-    process = await _start("ovsdb-client", "--format=json", "monitor", table, ",".join(columns))
+    process = await start("ovsdb-client", "--format=json", "monitor", table, ",".join(columns))
     assert process.stdout
     rows: dict[str, Row] = {}
     try:
@@ -66,16 +53,6 @@ async def watch(table: str, columns: Sequence[str]) -> AsyncGenerator[Mapping[st
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
-
-
-async def _start(*command: str) -> asyncio.subprocess.Process:
-    pipe = asyncio.subprocess.PIPE
-    try:
-        return await asyncio.create_subprocess_exec(
-            *command, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, limit=_LINE_LIMIT
-        )
-    except FileNotFoundError as error:
-        raise OvsError(f"{command[0]} is missing; `hipwan-agent doctor` says how to get it") from error
 
 
 def _rows(line: str | bytes) -> list[Row]:

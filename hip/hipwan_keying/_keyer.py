@@ -1,10 +1,11 @@
-"""The HIP host that the controller runs on behalf of one switch, for as long as one grant lasts."""
+"""A HIP host that works for one switch, through channel messages, for as long as one grant lasts."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from hipwan_channel import (
+    Dial,
     Grant,
     HipReceived,
     InstallSa,
@@ -42,13 +43,10 @@ class Keyer:
         self._send = send
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._peers: Mapping[Hit, str] = {Hit(running.peer): "" for running in grant.sas}
-        self._host = Host(identity, accepts=self.accepts)
+        self._peers: dict[Hit, str] = {Hit(running.peer): "" for running in grant.sas}
+        self._host = Host(identity, accepts=lambda peer: peer in self._peers)
         for running in grant.sas:
             self._host.adopt(Hit(running.peer), running.inbound, running.outbound)
-
-    def accepts(self, peer: Hit) -> bool:
-        return peer in self._peers
 
     def set_peers(self, tunnels: Iterable[Tunnel]) -> None:
         """Follow the wiring. The agent has already dropped the SAs of a peer that left it."""
@@ -57,22 +55,30 @@ class Keyer:
             self._host.forget(gone)
         self._peers = peers
 
-    def connect(self, peer: Hit, endpoint: Endpoint) -> None:
-        self._carry_out(self._host.connect(peer, endpoint, self._loop.time()))
-
-    def receive(self, relayed: HipReceived) -> None:
-        source = Endpoint(relayed.address, relayed.port)
+    def handle(self, message: Dial | HipReceived | SaUsed) -> None:
+        now = self._loop.time()
         try:
-            self._carry_out(self._host.receive(relayed.packet, source, self._loop.time()))
+            match message:
+                case Dial():
+                    self._peers.setdefault(Hit(message.peer), "")
+                    actions = self._host.connect(
+                        Hit(message.peer), Endpoint(message.address, message.port), now
+                    )
+                case HipReceived():
+                    actions = self._host.receive(message.packet, Endpoint(message.address, message.port), now)
+                case SaUsed():
+                    actions = self._host.traffic_seen(Hit(message.peer), message.spi, now)
         except HipError as error:
-            _log.debug("%s: dropped a HIP packet from %s: %s", self._switch, relayed.address, error)
-
-    def note_use(self, used: SaUsed) -> None:
-        self._carry_out(self._host.traffic_seen(Hit(used.peer), used.spi, self._loop.time()))
+            _log.debug("%s: %s", self._switch, error)
+        else:
+            self._carry_out(actions)
 
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def _name(self, peer: Hit) -> str:
+        return self._peers.get(peer) or str(peer)
 
     def _expire(self) -> None:
         self._carry_out(self._host.expire(self._loop.time()))
@@ -80,9 +86,9 @@ class Keyer:
     def _carry_out(self, actions: list[Action]) -> None:
         for action in actions:
             if isinstance(action, Established):
-                _log.info("%s: keyed the tunnel to %s", self._switch, self._peers.get(action.peer))
+                _log.info("%s: keyed the tunnel to %s", self._switch, self._name(action.peer))
             elif isinstance(action, Failed):
-                _log.info("%s: tunnel to %s: %s", self._switch, self._peers.get(action.peer), action.reason)
+                _log.info("%s: tunnel to %s: %s", self._switch, self._name(action.peer), action.reason)
         if orders := tuple(order for action in actions if (order := _order_for(action))):
             self._send(Keying(epoch=self._epoch, orders=orders))
         self.stop()

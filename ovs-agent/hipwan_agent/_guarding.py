@@ -1,0 +1,139 @@
+"""The loop guard at work: its frames go through the slow path, and its decisions into the flows."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from hipwan_agent._loopguard import LoopGuard
+from hipwan_agent._ovs import flows
+from hipwan_agent._ports import SLOW_PATH
+from hipwan_channel import PROBE_ETHERTYPE, Complaint, Gate, LocalTable, Wiring
+
+_BURST = 64
+_SO_RCVBUFFORCE = 33
+_BUFFER = 2**21
+
+
+class Guarding:
+    def __init__(self, switch: str, on_change: Callable[[], None]) -> None:
+        self._switch = switch
+        self._on_change = on_change
+        self._guard: LoopGuard | None = None
+        self._number = 0
+        self._gates: tuple[Gate, ...] = ()
+        self._carrier: Collection[int] = ()
+        self._written: frozenset[tuple[int, int]] = frozenset()
+        self._turn = asyncio.Lock()
+        self._wake = asyncio.Event()
+        self._socket: socket.socket | None = None
+
+    def update(self, wiring: Wiring, carrier: Collection[int], alive: Collection[int]) -> None:
+        """`carrier` and `alive` are the LAN ports and the tunnels that work."""
+        now, adopted = time.monotonic(), frozenset[tuple[int, int]]()
+        if self._guard is None or self._number != wiring.number:
+            self._guard, self._number, adopted = (
+                LoopGuard(self._switch, wiring.number),
+                wiring.number,
+                self._written,
+            )
+        self._gates, self._carrier = wiring.gates, carrier
+        self._guard.set_carrier(carrier, now)
+        self._guard.set_gates(wiring.gates, now, adopted)
+        connected = {
+            g.domain for g in wiring.gates if not g.ways_out or any(way in alive for way in g.ways_out)
+        }
+        self._guard.set_connected(connected, now)
+        self._wake.set()
+
+    async def check(self) -> bool:
+        """Compare the gates with the flows. If they differ, start over from the flows, and return True.
+
+        Open vSwitch may have restarted and a neighbour taken over, so a gate is not simply reopened.
+        """
+        async with self._turn:
+            found = frozenset(
+                (e.domain, e.port) for e in await flows.read_own() if e.table == LocalTable.GATES
+            )
+            differs, self._written = found != self._written, found
+            if differs:
+                self._guard = None
+        self.listen()
+        return differs
+
+    def listen(self) -> None:
+        """Follow the slow path's interface, which may be new."""
+        if self._socket:
+            with suppress(OSError):
+                self._socket.bind((SLOW_PATH, PROBE_ETHERTYPE))
+
+    def complaints(self) -> tuple[Complaint, ...]:
+        return self._guard.complaints() if self._guard else ()
+
+    def undecided(self) -> int:
+        if self._guard is None:
+            return len(self._gates)
+        return self._guard.undecided() + len(self._guard.open_gates() - self._written)
+
+    def blocked(self) -> tuple[str, ...]:
+        shut = (
+            g for g in self._gates if g.ofport in self._carrier and (g.domain, g.ofport) not in self._written
+        )
+        return tuple(f"{g.interface}{f' VLAN {g.vlan}' if g.vlan else ''} in {g.network}" for g in shut)
+
+    async def work(self) -> NoReturn:
+        with self._slow_path() as slow_path:
+            while True:
+                self._wake.clear()
+                async with self._turn:
+                    await self._step(slow_path)
+                deadline = self._guard.deadline() if self._guard else None
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if deadline is None else deadline - time.monotonic()):
+                        await self._wake.wait()
+
+    async def _step(self, slow_path: socket.socket) -> None:
+        if (guard := self._guard) is None:
+            return
+        # Whatever waited while the agent was busy must count before a neighbour is given up for dead.
+        self._receive(slow_path)
+        before = guard.undecided()
+        guard.expire(time.monotonic())
+        frames, wanted = guard.take_frames(), guard.open_gates()
+        if changed := wanted != self._written:
+            await flows.set_gates(wanted - self._written, self._written - wanted)
+            self._written = wanted
+        for frame in frames:
+            with suppress(OSError):
+                slow_path.send(frame)
+        for gate in guard.take_handovers():
+            places = await flows.read_table(LocalTable.PLACES, gate.domain)
+            guard.hand_over(
+                gate, [entry.mac for entry in places if entry.loads != gate.ofport], time.monotonic()
+            )
+        if changed or before != guard.undecided():
+            self._on_change()
+
+    @contextmanager
+    def _slow_path(self) -> Iterator[socket.socket]:
+        loop = asyncio.get_running_loop()
+        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK) as slow_path:
+            slow_path.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _BUFFER)
+            self._socket = slow_path
+            self.listen()
+            loop.add_reader(slow_path, self._receive, slow_path)
+            try:
+                yield slow_path
+            finally:
+                loop.remove_reader(slow_path)
+                self._socket = None
+
+    def _receive(self, slow_path: socket.socket) -> None:
+        with suppress(OSError):
+            for _ in range(_BURST):
+                frame = slow_path.recv(2048)
+                if self._guard:
+                    self._guard.receive(frame, time.monotonic())
+                    self._wake.set()

@@ -1,0 +1,119 @@
+"""The bridge's flows, as far as they concern the agent: its own, what was learned, and a copy of the rest."""
+
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hipwan_agent._ovs.bridge import BRIDGE
+from hipwan_agent._ovs.tools import OvsError, run
+from hipwan_channel import (
+    ANSWER_REGISTER,
+    DOMAIN_REGISTER,
+    LOCAL_COOKIE,
+    MAC_REGISTER,
+    PORT_REGISTER,
+    LocalTable,
+)
+
+_OWN_COOKIE = LOCAL_COOKIE | 1 << 62
+_PLANNED = f"cookie=0/{LOCAL_COOKIE:#x}"
+_NUMBER = r"(0x[0-9a-f]+|\d+)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """What the controller has installed, as ovs-ofctl writes it."""
+
+    flows: tuple[str, ...]
+    meters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A flow in one of the local tables. What it does not match or load is 0."""
+
+    table: int
+    domain: int
+    port: int
+    mac: bytes
+    loads: int
+    age: float
+
+
+async def read_program() -> Program:
+    flows = await _ofctl("--no-stats", "--no-names", "dump-flows", BRIDGE, _PLANNED)
+    meters = re.sub(r"(?m)^OFPST.*$", "", await _ofctl("dump-meters", BRIDGE))
+    return Program(
+        flows=tuple(sorted(line.strip() for line in flows.splitlines())),
+        meters=tuple(
+            sorted(" ".join(text.split()) for text in re.split(r"(?=meter=)", meters) if text.strip())
+        ),
+    )
+
+
+async def restore(program: Program) -> None:
+    for meter in program.meters:
+        with suppress(OvsError):
+            await _ofctl("add-meter", BRIDGE, meter)
+        await _ofctl("mod-meter", BRIDGE, meter)
+    await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in program.flows)])
+
+
+async def read_own() -> list[Entry]:
+    return await _entries(f"cookie={_OWN_COOKIE:#x}/-1")
+
+
+async def read_table(table: LocalTable, domain: int | None = None) -> list[Entry]:
+    return await _entries(f"table={table:d}" + ("" if domain is None else f",{DOMAIN_REGISTER}={domain}"))
+
+
+async def set_gates(opening: Collection[tuple[int, int]], closing: Collection[tuple[int, int]]) -> None:
+    """Each gate is a domain and a port."""
+
+    def where(gate: tuple[int, int]) -> str:
+        return f"table={LocalTable.GATES:d},{DOMAIN_REGISTER}={gate[0]},{PORT_REGISTER}={gate[1]}"
+
+    await _change(
+        [*(f"delete {where(gate)}" for gate in closing), *(_answer(where(gate), 1) for gate in opening)]
+    )
+
+
+async def choose_hub(ofport: int, *, deaf: bool) -> None:
+    # The timeout is for an agent that dies before it can listen again.
+    deafness = f"table={LocalTable.DEAF:d}"
+    choice = _answer(f"table={LocalTable.CHOSEN_HUB:d}", ofport)
+    await _change([choice, _answer(f"{deafness},hard_timeout=1", 1) if deaf else f"delete {deafness}"])
+
+
+def _answer(where: str, value: int) -> str:
+    return f"add cookie={_OWN_COOKIE:#x},{where},actions=set_field:{value}->{ANSWER_REGISTER}"
+
+
+async def _change(lines: Iterable[str]) -> None:
+    await _ofctl(
+        "--bundle", "--no-names", "add-flows", BRIDGE, "-", stdin="".join(f"{line}\n" for line in lines)
+    )
+
+
+async def _entries(selection: str) -> list[Entry]:
+    def number(line: str, before: str) -> int:
+        found = re.search(rf"\b{before}{_NUMBER}", line)
+        return int(found[1], 0) if found else 0
+
+    return [
+        Entry(
+            table=number(line, "table="),
+            domain=number(line, f"{DOMAIN_REGISTER}="),
+            port=number(line, f"{PORT_REGISTER}="),
+            mac=number(line, f"{MAC_REGISTER}=").to_bytes(6),
+            loads=number(line, "(?:load|set_field):"),
+            age=number(line, "duration="),
+        )
+        for line in (await _ofctl("--no-names", "dump-flows", BRIDGE, selection)).splitlines()
+        if "cookie=" in line
+    ]
+
+
+async def _ofctl(*arguments: str, stdin: str = "") -> str:
+    return await run("ovs-ofctl", "-OOpenFlow14", *arguments, stdin=stdin)

@@ -1,0 +1,256 @@
+"""All that a switch does by itself, with or without a controller."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Mapping
+from contextlib import aclosing, suppress
+from ipaddress import IPv6Address, ip_address
+from typing import NoReturn
+
+from hipwan_agent import _mac_watch
+from hipwan_agent._backends.interface import Backend, Peer, port_name
+from hipwan_agent._guarding import Guarding
+from hipwan_agent._home import Home, Membership
+from hipwan_agent._hub_choice import Choice, HubChoice
+from hipwan_agent._keying import Keyring, Owner
+from hipwan_agent._ovs import bridge, flows
+from hipwan_agent._ovs.database import Row, watch
+from hipwan_agent._own_keying import OwnKeying
+from hipwan_agent._ports import Ports
+from hipwan_agent._saved_flows import SavedFlows
+from hipwan_agent._tunnels import Tunnels
+from hipwan_channel import Complaint, Connection, Drift, LocalTable, Report, Tunnel, Wiring
+from hipwan_hip import Endpoint, PrivateIdentity
+
+_TICK, _QUICK_TICK = 0.5, 0.05
+_QUICK_FOR = 0.5
+_REPAIR_INTERVAL = 5.0
+# A change of link may be Open vSwitch restarting. Looking waits until a failover would be over.
+_REPAIR_DELAY = 0.5
+_REGRANT_PAUSE = 1.0
+
+
+class Switch:
+    """Lives for as long as the back end and Open vSwitch do. `on_change` is told when `report` may differ."""
+
+    def __init__(
+        self,
+        home: Home,
+        membership: Membership,
+        identity: PrivateIdentity,
+        backend: Backend,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.keyring = Keyring(identity, backend)
+        self.guarding = Guarding(membership.name, on_change)
+        self.saved_flows = SavedFlows(home, backend.datapath)
+        self._home = home
+        self._membership = membership
+        self._backend = backend
+        self._on_change = on_change
+        self._ports = Ports(home, backend, identity.hit)
+        self._own_keying = OwnKeying(membership.name, identity.public, self.keyring)
+        self._tunnels = Tunnels()
+        self._hub_choice = HubChoice()
+        self._written_choice: Choice | None = None
+        self._controller: Connection | None = None
+        self._keying_by: Connection | None = None
+        self._granted_at = float("-inf")
+        self._interfaces: Mapping[str, Row] | None = None
+        self._mac_complaints: tuple[Complaint, ...] = ()
+        self._stirred_at = 0.0
+        self._stirred = asyncio.Event()
+        self._suspicious = asyncio.Event()
+        self._restoring = asyncio.Lock()
+
+    @property
+    def wiring(self) -> Wiring | None:
+        return self._ports.wiring
+
+    @property
+    def keys_itself(self) -> bool:
+        return self._keying_by is None
+
+    async def start(self) -> None:
+        """Join what is running, or after a boot build it again from the saved plan."""
+        await self._backend.attach(self.keyring.relay)
+        await bridge.create(self._home, self._backend.datapath, self._membership.datapath_id)
+        self._follow_wiring()
+        await self._repair()
+        chosen = (entry.loads for entry in await flows.read_own() if entry.table == LocalTable.CHOSEN_HUB)
+        self._hub_choice = HubChoice(next(chosen, None))
+
+    def run(self, tasks: asyncio.TaskGroup) -> None:
+        for work in (
+            self._follow_interfaces(),
+            self._keep_deciding(tasks),
+            self._keep_repairing(),
+            self.guarding.work(),
+            self._own_keying.work(),
+            self.keyring.report_first_use(),
+        ):
+            tasks.create_task(work)
+
+    def set_controller(self, controller: Connection | None) -> None:
+        self._controller = controller
+        if self._keying_by is not None:
+            self.keyring.withdraw()
+        self._stir()
+
+    async def rewire(self, wiring: Wiring) -> None:
+        # The controller reads the flows once this has returned, and must not find them half restored.
+        async with self._restoring:
+            if wiring.edge_keying and self._keying_by:
+                self.keyring.withdraw()
+            self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
+            self._ports.eager = self._tunnels.eager(time.monotonic())
+            try:
+                await self._ports.rewire(wiring)
+            finally:
+                self._follow_wiring()
+
+    def redial(self, peer: IPv6Address) -> None:
+        self._tunnels.owe(peer)
+        self._stir()
+
+    def report(self) -> Report:
+        """Without revision and counters."""
+        wiring, choice = self.wiring, self._hub_choice.choice
+        alive = self._tunnels.alive_since()
+        hubs = (
+            [hub for hub in ((choice.ofport,) if choice else ()) + wiring.hubs if hub in wiring.hubs]
+            if wiring
+            else []
+        )
+        active = next((hub for hub in hubs if hub in alive), None)
+        dark = (
+            Complaint(kind="port", message=f"port {port.interface} has no link; check its cable")
+            for port in (wiring.ports if wiring and self._interfaces else ())
+            if self._interface(port.interface).get("link_state") == "down"
+        )
+        return Report(
+            tunnels=self._tunnels.reports(time.monotonic()),
+            port_faults=self._ports.faults,
+            complaints=(*self.guarding.complaints(), *self._mac_complaints, *self._ports.complaints, *dark),
+            active_hub=next((t.peer for t in wiring.tunnels if t.ofport == active), None) if wiring else None,
+        )
+
+    def _interface(self, name: str) -> Row:
+        return (self._interfaces or {}).get(name, {})
+
+    def _stir(self) -> None:
+        self._stirred_at = time.monotonic()
+        self._stirred.set()
+
+    def _follow_wiring(self) -> None:
+        if wiring := self.wiring:
+            self.keyring.set_peers(wiring.tunnels)
+            self._own_keying.set_peers(wiring.tunnels)
+            self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
+            self._ports.eager = self._tunnels.eager(time.monotonic())
+            self.guarding.listen()
+            self._follow_links()
+
+    def _follow_links(self) -> None:
+        if (wiring := self.wiring) is None or self._interfaces is None:
+            return
+        statuses = {
+            t.ofport: self._interface(port_name(Peer(t.number, t.lsi))).get("bfd_status", {})
+            for t in wiring.tunnels
+        }
+        alive = {ofport for ofport, status in statuses.items() if status.get("forwarding") == "true"}
+        carrier = {p.ofport for p in wiring.ports if self._interface(p.interface).get("link_state") == "up"}
+        self._tunnels.set_alive(alive, time.monotonic())
+        self.guarding.update(wiring, carrier, alive)
+        self._stir()
+
+    async def _follow_interfaces(self) -> None:
+        async with aclosing(watch("Interface", ("name", "bfd_status", "link_state"))) as changes:
+            async for rows in changes:
+                self._interfaces = {row["name"]: row for row in rows.values()}
+                self._follow_links()
+                self._suspicious.set()
+
+    async def _keep_deciding(self, tasks: asyncio.TaskGroup) -> NoReturn:
+        last_report = None
+        while True:
+            self._stirred.clear()
+            await self._choose_hub()
+            await self._settle_keying()
+            now = time.monotonic()
+            # A tunnel that is not wired yet would have its dial dropped.
+            if self.keyring.has_owner and not self._restoring.locked():
+                for tunnel in self._tunnels.take_due(self.keyring.keyed_at, now):
+                    tasks.create_task(self._dial(tunnel))
+            if (eager := self._tunnels.eager(now)) != frozenset(self._ports.eager):
+                self._ports.eager = eager
+                self._suspicious.set()
+            if (report := self.report()) != last_report:
+                last_report = report
+                self._on_change()
+            quick = self._hub_choice.unsettled or now - self._stirred_at < _QUICK_FOR
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_QUICK_TICK if quick else _TICK):
+                    await self._stirred.wait()
+
+    async def _choose_hub(self) -> None:
+        if (wiring := self.wiring) is None or len(wiring.hubs) < 2:
+            return
+        self._hub_choice.update(
+            wiring.hubs, self._tunnels.alive_since(), wiring.hold_down_ms / 1000, time.monotonic()
+        )
+        if (choice := self._hub_choice.choice) and choice != self._written_choice:
+            await flows.choose_hub(choice.ofport, deaf=choice.deaf)
+            self._written_choice = choice
+
+    async def _settle_keying(self) -> None:
+        wanted = None if self.wiring and self.wiring.edge_keying else self._controller
+        now = time.monotonic()
+        if wanted is self._keying_by and (self.keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):
+            return
+        self._keying_by, self._granted_at = wanted, now
+        self._own_keying.resign()
+        owner: Owner = wanted.send if wanted else self._own_keying.hear
+        await self.keyring.grant(owner)
+        self._tunnels.owe()
+        self._on_change()
+
+    async def _dial(self, tunnel: Tunnel) -> None:
+        assert tunnel.host
+        try:
+            address = ip_address(tunnel.host)
+        except ValueError:
+            try:
+                found = await asyncio.get_running_loop().getaddrinfo(tunnel.host, None, family=socket.AF_INET)
+            except OSError as error:
+                self._tunnels.note_trouble(
+                    tunnel.hit, f"this switch cannot resolve {tunnel.host} ({error.strerror})"
+                )
+                return
+            address = ip_address(found[0][4][0])
+        self._tunnels.note_trouble(tunnel.hit, None)
+        self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
+
+    async def _keep_repairing(self) -> NoReturn:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_REPAIR_INTERVAL):
+                    await self._suspicious.wait()
+                await asyncio.sleep(_REPAIR_DELAY)
+            self._suspicious.clear()
+            await self._repair()
+            self._mac_complaints = await _mac_watch.complaints(self.wiring) if self.wiring else ()
+
+    async def _repair(self) -> None:
+        await self._ports.repair()
+        if await self.saved_flows.have_drifted():
+            self._written_choice = None
+            async with self._restoring:
+                if self._controller:
+                    self._controller.send(Drift())
+                else:
+                    await self.saved_flows.restore(metered=bool(self.wiring and self.wiring.metered))
+        if await self.guarding.check():
+            self._written_choice = None
+            self._follow_links()

@@ -1,0 +1,57 @@
+"""How many HIP packets are passed up. Anyone can use a peer's HIT, and must not starve the peer by it."""
+
+from collections.abc import Collection
+from ipaddress import IPv4Address, IPv6Address
+
+from hipwan_hip import Header
+
+# A base exchange takes one packet of each type.
+_BURST = 10.0
+_RATE = 5.0
+# The addresses that a peer is not known at share this many times the allowance of one.
+_STRANGE_SOURCES = 4
+
+_Address = IPv4Address | IPv6Address
+
+
+class _Bucket:
+    def __init__(self, scale: float, now: float) -> None:
+        self._scale = scale
+        self._tokens = _BURST * scale
+        self._at = now
+
+    def take(self, now: float) -> bool:
+        self._tokens = min(_BURST * self._scale, self._tokens + (now - self._at) * _RATE * self._scale)
+        self._at = now
+        if self._tokens < 1:
+            return False
+        self._tokens -= 1
+        return True
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self.refused = 0
+        self._trusted: dict[IPv6Address, _Address] = {}
+        self._buckets: dict[tuple[IPv6Address, int], dict[_Address | None, _Bucket]] = {}
+
+    def trust(self, peer: IPv6Address, address: _Address) -> None:
+        """Reserve an allowance for the address where the peer was last found."""
+        self._trusted[peer] = address
+
+    def keep_only(self, peers: Collection[IPv6Address]) -> None:
+        self._trusted = {peer: address for peer, address in self._trusted.items() if peer in peers}
+        self._buckets = {key: buckets for key, buckets in self._buckets.items() if key[0] in peers}
+
+    def admits(self, header: Header, source: _Address, now: float) -> bool:
+        trusted = self._trusted.get(header.sender)
+        buckets = self._buckets.setdefault(
+            (header.sender, header.type), {None: _Bucket(_STRANGE_SOURCES, now)}
+        )
+        if source not in buckets:
+            if len(buckets) > 2 * _STRANGE_SOURCES:
+                del buckets[next(address for address in buckets if address not in (None, trusted))]
+            buckets[source] = _Bucket(1, now)
+        admitted = buckets[source].take(now) and (source == trusted or buckets[None].take(now))
+        self.refused += not admitted
+        return admitted

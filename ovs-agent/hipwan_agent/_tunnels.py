@@ -1,0 +1,110 @@
+"""The health of each tunnel over time, and when to dial its peer. There is no I/O here."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv6Address
+
+from hipwan_channel import Tunnel, TunnelReport
+
+# Long enough for a base exchange, and for BFD to come up after it.
+_PATIENCE = 10.0
+_METERED_PATIENCE = 120.0
+_FIRST_REDIAL = 1.0
+# When the switch's own WAN fails, its tunnels die within this of each other.
+_TOGETHER = 0.3
+_SLOW_PROBE_MS = 1000
+_EAGER_FOR = 120.0
+
+
+@dataclass
+class _Watched:
+    tunnel: Tunnel
+    since: float
+    """When it last came up or went down, or was wired."""
+    alive: bool = False
+    died: bool = False
+    dialled: float = float("-inf")
+    owed: bool = True
+    """It should be keyed anew, alive or not, if this end is the one to do that."""
+    trouble: str | None = None
+
+
+class Tunnels:
+    def __init__(self) -> None:
+        self._watched: dict[IPv6Address, _Watched] = {}
+        self._connected_since: float | None = None
+
+    def set_tunnels(self, tunnels: Iterable[Tunnel], now: float) -> None:
+        before, self._watched = self._watched, {}
+        for tunnel in tunnels:
+            watched = self._watched[tunnel.hit] = before.get(tunnel.hit) or _Watched(tunnel, now)
+            watched.owed |= (tunnel.host, tunnel.port) != (watched.tunnel.host, watched.tunnel.port)
+            watched.tunnel = tunnel
+
+    def set_alive(self, ofports: Collection[int], now: float) -> None:
+        for watched in self._watched.values():
+            if watched.alive != (watched.tunnel.ofport in ofports):
+                watched.died, watched.alive, watched.since = watched.alive, not watched.alive, now
+        if not any(watched.alive for watched in self._watched.values()):
+            self._connected_since = None
+        elif self._connected_since is None:
+            self._connected_since = now
+
+    def alive_since(self) -> Mapping[int, float]:
+        """By OpenFlow port."""
+        return {watched.tunnel.ofport: watched.since for watched in self._watched.values() if watched.alive}
+
+    def owe(self, peer: IPv6Address | None = None) -> None:
+        """One end's keying has a new owner. With no peer, it is this end's."""
+        for hit, watched in self._watched.items():
+            watched.owed |= peer in (None, hit)
+
+    def take_due(self, keyed_at: Mapping[IPv6Address, float], now: float) -> list[Tunnel]:
+        due = []
+        for hit, watched in self._watched.items():
+            tunnel, dead_for = watched.tunnel, 0.0 if watched.alive else now - watched.since
+            patience = (
+                _METERED_PATIENCE if dead_for > _EAGER_FOR and tunnel.probe_ms > _SLOW_PROBE_MS else _PATIENCE
+            )
+            last_try = max(watched.dialled, keyed_at.get(hit, watched.dialled))
+            # A tunnel that has died since its last keying gets no credit for that.
+            overdue = now - last_try >= patience or (watched.died and last_try < watched.since)
+            if tunnel.host and (
+                (watched.owed and tunnel.initiates) or (dead_for >= _FIRST_REDIAL and overdue)
+            ):
+                watched.dialled, watched.owed = now, False
+                due.append(tunnel)
+        return due
+
+    def note_trouble(self, peer: IPv6Address, trouble: str | None) -> None:
+        if watched := self._watched.get(peer):
+            watched.trouble = trouble
+
+    def eager(self, now: float) -> frozenset[IPv6Address]:
+        """The tunnels whose slow probes should be quick for now, or they would take minutes to come up."""
+        return frozenset(
+            hit
+            for hit, watched in self._watched.items()
+            if watched.tunnel.probe_ms > _SLOW_PROBE_MS
+            and not watched.alive
+            and now - watched.since < _EAGER_FOR
+        )
+
+    def reports(self, now: float) -> tuple[TunnelReport, ...]:
+        return tuple(
+            TunnelReport(peer=hit, alive=w.alive, failed=self._has_failed(w, now), fault=self._fault(w, now))
+            for hit, w in self._watched.items()
+        )
+
+    def _has_failed(self, watched: _Watched, now: float) -> bool:
+        if watched.alive or self._connected_since is None:
+            return False
+        if watched.died and self._connected_since < watched.since:
+            return now - watched.since >= _TOGETHER
+        return now - max(watched.since, self._connected_since) >= _PATIENCE
+
+    def _fault(self, watched: _Watched, now: float) -> str | None:
+        tunnel = watched.tunnel
+        if watched.alive or not tunnel.initiates or now - watched.since < _PATIENCE:
+            return None
+        return watched.trouble or f"check that UDP reaches {tunnel.host}:{tunnel.port} and comes back"
