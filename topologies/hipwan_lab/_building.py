@@ -1,11 +1,13 @@
 """Bringing a lab up, as an installer would: controller, intent, a token for each switch, agents."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 from urllib.parse import quote
 
 from hipwan_channel import encode
@@ -34,7 +36,7 @@ def build(folder: Folder, layout: Layout, filename: str, intent: bytes) -> Lab:
     try:
         lab = _wire(folder, layout)
         _install(lab, filename, intent)
-        _power.wait_for(lambda: _unfinished(lab))
+        _power.wait_for(lambda: unfinished(lab))
     except BaseException:
         folder.remove()
         raise
@@ -103,7 +105,8 @@ def _install(lab: Lab, filename: str, intent: bytes) -> None:
         _power.start_agent(lab, switch)
 
 
-def _unfinished(lab: Lab) -> str | None:
+def unfinished(lab: Lab) -> str | None:
+    """What keeps traffic from flowing, if anything."""
     status = _rest.call(lab, "GET", "status")
     for switch in status["switches"]:
         if not switch["online"]:
@@ -112,5 +115,20 @@ def _unfinished(lab: Lab) -> str | None:
         f"{s['name']} is not programmed" for s in status["switches"] if s["revision"] != status["revision"]
     ]
     lacks += [f"tunnel {t['a']}-{t['b']} is {t['state']}" for t in status["tunnels"] if t["state"] != "up"]
+    spokes = [s for s in status["switches"] if s["hubs"] and _has_tunnel(status, s["name"], s["hubs"][0])]
+    lacks += [f"{s['name']} has chosen no hub" for s in spokes if not s["active_hub"]]
+    lacks += filter(None, (_undecided(lab, switch["name"]) for switch in status["switches"]))
     alarms = [f"{alarm['switch']}: {alarm['message']}" for alarm in status["alarms"]]
     return "; ".join(alarms + lacks) if lacks else None
+
+
+def _has_tunnel(status: dict[str, Any], a: str, b: str) -> bool:
+    return any({tunnel["a"], tunnel["b"]} == {a, b} for tunnel in status["tunnels"])
+
+
+def _undecided(lab: Lab, switch: str) -> str | None:
+    try:
+        status = json.loads((lab.disk(switch) / "run/status.json").read_text())
+    except FileNotFoundError:
+        return f"the agent of {switch} has not started"
+    return f"{switch} has ports that still listen" if status["listening"] else None

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hipwan_lab import _cuts
+from hipwan_lab import _cuts, _plugs
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Folder, Lab
 from hipwan_lab._layout import Kind
@@ -113,12 +113,13 @@ def start(node: str, as_json: bool) -> None:
 @main.command()
 @click.argument("a")
 @click.argument("b", required=False)
+@click.option("--one-way", is_flag=True, help="Drop only what A sends.")
 @_json_option
-def cut(a: str, b: str | None, as_json: bool) -> None:
+def cut(a: str, b: str | None, one_way: bool, as_json: bool) -> None:
     """Silently drop A's WAN traffic, or only that between A and B."""
-    names = [a, b] if b else [a]
-    _cuts.cut(Lab(_folder()), *names)
-    _report(as_json, f"{a} is cut off from {b or 'the WAN'}.", cut=names)
+    _cuts.cut(Lab(_folder()), a, b, one_way=one_way)
+    text = f"{a} {'cannot send to' if one_way else 'is cut off from'} {b or 'the WAN'}."
+    _report(as_json, text, cut=[a, b] if b else [a], one_way=one_way)
 
 
 @main.command()
@@ -126,10 +127,31 @@ def cut(a: str, b: str | None, as_json: bool) -> None:
 @click.argument("b", required=False)
 @_json_option
 def heal(a: str, b: str | None, as_json: bool) -> None:
-    """Undo every cut of A, or only that between A and B."""
-    names = [a, b] if b else [a]
-    _cuts.heal(Lab(_folder()), *names)
-    _report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=names)
+    """Undo every cut of A, or only those between A and B."""
+    _cuts.heal(Lab(_folder()), a, b)
+    _report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=[a, b] if b else [a])
+
+
+@main.command()
+@click.argument("port")
+@click.argument("other", required=False)
+@_json_option
+def unplug(port: str, other: str | None, as_json: bool) -> None:
+    """Pull the cable out of PORT, such as ohio/lan0, or the one between the LANs of PORT and OTHER."""
+    _plugs.unplug(Lab(_folder()), port, other)
+    ends = [port, other] if other else [port]
+    _report(as_json, f"{' to '.join(ends)} is unplugged.", unplugged=ends)
+
+
+@main.command()
+@click.argument("port")
+@click.argument("other", required=False)
+@_json_option
+def plug(port: str, other: str | None, as_json: bool) -> None:
+    """Put back the cable of PORT, or the one between the LANs of PORT and OTHER."""
+    _plugs.plug(Lab(_folder()), port, other)
+    ends = [port, other] if other else [port]
+    _report(as_json, f"{' to '.join(ends)} is plugged in.", plugged=ends)
 
 
 @main.command()

@@ -6,53 +6,54 @@ from collections.abc import Callable
 
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import WAN, Kind, Layout, Node
+from hipwan_lab._layout import WAN, Kind, Layout
 
-_Cut = frozenset[str]
-"""One node, cut off from everything, or two, cut off from each other."""
-
-
-def cut(lab: Lab, *names: str) -> None:
-    _change(lab, lambda cuts: cuts | {_checked(lab.layout, names)})
+_Cut = tuple[str | None, str | None]
+"""The source and the destination of what is dropped. None is any node."""
 
 
-def heal(lab: Lab, *names: str) -> None:
+def cut(lab: Lab, a: str, b: str | None = None, *, one_way: bool = False) -> None:
+    """With `one_way`, drop only what `a` sends."""
+    _check(lab.layout, a, b)
+    added: set[_Cut] = {(a, b)} if one_way else {(a, b), (b, a)}
+    _change(lab, lambda cuts: cuts | added)
+
+
+def heal(lab: Lab, a: str, b: str | None = None) -> None:
     """Healing one node also heals every cut between it and another."""
-    healed = _checked(lab.layout, names)
-    _change(lab, lambda cuts: {each for each in cuts if not healed <= each})
+    _check(lab.layout, a, b)
+    _change(lab, lambda cuts: {each for each in cuts if not {a, b or a} <= set(each)})
 
 
-def _checked(layout: Layout, names: tuple[str, ...]) -> _Cut:
-    for name in names:
+def _check(layout: Layout, a: str, b: str | None) -> None:
+    for name in (a, b or a):
         if layout.node(name).address is None:
             raise LabError(f"{name} has no uplink; name a switch, a NAT router or the controller")
-    if len(set(names)) < len(names):
-        raise LabError(f"{names[0]} is named twice; name it once to mean all of its WAN traffic")
-    return frozenset(names)
+    if a == b:
+        raise LabError(f"{a} is named twice; name it once to mean all of its WAN traffic")
 
 
 def _change(lab: Lab, change: Callable[[set[_Cut]], set[_Cut]]) -> None:
     with lab.folder.cuts.open("a+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
-        cuts = change({frozenset(names) for names in json.loads(file.read() or "[]")})
-        rules = [rule for names in cuts for rule in _rules([lab.layout.node(name) for name in names])]
+        cuts = change({(source, destination) for source, destination in json.loads(file.read() or "[]")})
+        rules = [_rule(lab.layout, each) for each in cuts]
         for router in lab.layout.of_kind(Kind.ROUTER):
             lab.run(
                 router.name, ["nft", "-f", "-"], _ruleset([text for at, text in rules if at == router.name])
             )
         file.truncate(0)
-        json.dump([sorted(names) for names in cuts], file)
+        json.dump(list(cuts), file)
 
 
-def _rules(nodes: list[Node]) -> list[tuple[str | None, str]]:
+def _rule(layout: Layout, cut: _Cut) -> tuple[str | None, str]:
+    """Return a router, and the rule for it."""
+    ends = [(side, layout.node(name)) for side, name in zip(("saddr", "daddr"), cut, strict=True) if name]
     # Only its own NAT router can tell a switch from its neighbours.
-    near, *far = sorted(nodes, key=lambda node: node.router == WAN)
-    rules = []
-    for here, there in (("saddr", "daddr"), ("daddr", "saddr")):
-        others = "".join(f" ip {there} {node.public_address}" for node in far)
-        rules.append((near.router, f"ip {here} {near.address}{others} drop"))
-    return rules
+    (here, near), *far = sorted(ends, key=lambda end: end[1].router == WAN)
+    others = "".join(f" ip {there} {node.public_address}" for there, node in far)
+    return near.router, f"ip {here} {near.address}{others} drop"
 
 
 def _ruleset(rules: list[str]) -> str:

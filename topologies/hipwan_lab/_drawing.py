@@ -29,6 +29,8 @@ from hipwan_lab._scenario import Host, LabSection
 
 _WAN_GATEWAY = IPv4Address("203.0.113.1")
 _NAT_GATEWAY = IPv4Address("198.51.100.1")
+# Which of the link-local groups 01:80:c2:00:00:0x a Linux bridge passes. It will not pass pause frames.
+_ALL_BUT_PAUSE = 0xFFFD
 
 
 @dataclass
@@ -55,14 +57,17 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
     for name in bystanders:
         drawing.add_site(name, Kind.ROUTER, WAN)
 
-    lans: dict[tuple[str, str], dict[str, Host]] = defaultdict(dict)
+    cabled = [end for cable in lab.cables for end in cable]
+    lans: dict[Plug, dict[str, Host]] = defaultdict(dict, {end: {} for end in cabled})
     for port in (port for network in intent.networks.values() for port in network.ports):
         if port.interface != UPLINK:
-            lans[port.switch, port.interface] = {}
+            lans[Plug(node=port.switch, interface=port.interface)] = {}
     for name, host in lab.hosts.items():
-        lans[host.switch, host.interface][name] = host
-    for (name, interface), hosts in lans.items():
-        drawing.add_lan(Plug(node=name, interface=interface), hosts)
+        lans[Plug(node=host.switch, interface=host.interface)][name] = host
+    for plug, hosts in lans.items():
+        drawing.add_lan(plug, hosts, cabled=plug in cabled)
+    for a, b in lab.cables:
+        drawing.join_lans(a, b)
 
     nodes = (drawing.node(name, lab.datapath.get(name, datapath), name in lab.nat) for name in drawing.boxes)
     etc_hosts = "".join(f"{line}\n" for line in drawing.etc_hosts)
@@ -116,7 +121,7 @@ class _Drawing:
         if (advertised, endpoint.port) != (public, port):
             self.boxes[WAN].forwards.append(_forward(advertised, endpoint.port, f"{public}:{port}"))
 
-    def add_lan(self, port: Plug, hosts: dict[str, Host]) -> None:
+    def add_lan(self, port: Plug, hosts: dict[str, Host], *, cabled: bool) -> None:
         plugs = []
         for name, host in hosts.items():
             box = self.boxes[name] = _Box(Kind.HOST)
@@ -124,15 +129,16 @@ class _Drawing:
             plugs.append(Plug(node=name, interface="eth0"))
             if host.mac:
                 box.setup.append(f"link set eth0 address {host.mac}")
-        if len(plugs) == 1:
+        if len(plugs) == 1 and not cabled:
             self._join(port, plugs[0])
             return
-        name = f"{port.node}/{port.interface}"
-        lan = self.boxes[name] = _Box(Kind.FITTING)
+        lan = self.boxes[str(port)] = _Box(Kind.FITTING)
         lan.setup.append("link add lan up type bridge mcast_snooping 0")
-        for index, plug in enumerate([port, *plugs]):
-            self._join(plug, Plug(node=name, interface=f"port{index}"))
-            lan.setup.append(f"link set port{index} master lan")
+        for plug in (port, *plugs):
+            self._join(plug, self._socket_on(port))
+
+    def join_lans(self, a: Plug, b: Plug) -> None:
+        self._join(self._socket_on(a), self._socket_on(b))
 
     def node(self, name: str, datapath: str, masquerades: bool) -> Node:
         box = self.boxes[name]
@@ -153,6 +159,17 @@ class _Drawing:
             public_address=self._public_address(name) if box.address else None,
             datapath=datapath,
         )
+
+    def _socket_on(self, port: Plug) -> Plug:
+        """One more socket on the dumb switch of a port's LAN."""
+        lan = self.boxes[str(port)]
+        interface = f"port{lan.clients}"
+        lan.clients += 1
+        lan.setup += [
+            f"link set {interface} master lan",
+            f"link set {interface} type bridge_slave group_fwd_mask {_ALL_BUT_PAUSE:#x}",
+        ]
+        return Plug(node=str(port), interface=interface)
 
     def _public_address(self, name: str) -> IPv4Address:
         box = self.boxes[name]

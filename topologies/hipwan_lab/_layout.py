@@ -23,7 +23,7 @@ class Kind(StrEnum):
     HOST = "host"
     ROUTER = "router"
     FITTING = "fitting"
-    """The supervisor, or a dumb Ethernet switch that joins the hosts of one port."""
+    """The supervisor, or a dumb Ethernet switch that joins one port to its hosts and to other LANs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,9 @@ class Node:
 class Plug:
     node: str
     interface: str
+
+    def __str__(self) -> str:
+        return f"{self.node}/{self.interface}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from ipaddress import IPv4Interface, IPv6Interface, ip_interface
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
 from hipwan_controller.intent import Intent, Role, parse_intent, read_document
-from hipwan_lab._layout import CONTROLLER, UPLINK, WAN
+from hipwan_lab._layout import CONTROLLER, UPLINK, WAN, Plug
 
 _MOST_SITES = 250
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
@@ -45,10 +45,12 @@ def _microseconds(value: Any) -> int:
     return delay
 
 
-def _no_cables(value: Any) -> Any:
-    if value:
-        raise ValueError("cables between LANs are not supported by this version, which has no loop guard")
-    return None
+def _cable(value: Any) -> tuple[Plug, Plug]:
+    ends = [str(end).partition("/") for end in value] if isinstance(value, list) else []
+    if len(ends) != 2 or not all(all(end) for end in ends):
+        raise ValueError("write a cable as its two ends, such as [ohio/lan0, idaho/lan0]")
+    a, b = (Plug(node=switch, interface=interface) for switch, _, interface in ends)
+    return a, b
 
 
 class _Section(BaseModel):
@@ -73,7 +75,7 @@ class LabSection(_Section):
     nat: dict[str, list[str]] = {}
     wan: Wan = Wan()
     datapath: dict[str, Literal["kernel", "userspace"]] = {}
-    cables: Annotated[None, BeforeValidator(_no_cables)] = None
+    cables: list[Annotated[tuple[Plug, Plug], PlainValidator(_cable)]] = []
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,9 @@ def read_scenario(text: bytes, filename: str) -> Scenario:
     """Raises IntentError, with the line at fault."""
     document = read_document(text, filename)
     intent, lab = parse_intent(document), document.section("lab", LabSection)
-    for path, message in (*_check_names(intent, lab), *_check_hosts(intent, lab), *_check_wan(intent, lab)):
-        raise document.error(path, message)
+    for check in (_check_names, _check_hosts, _check_cables, _check_wan):
+        for path, message in check(intent, lab):
+            raise document.error(path, message)
     return Scenario(filename, text, intent, lab)
 
 
@@ -98,6 +101,10 @@ def _undefined(switch: str, intent: Intent) -> str:
     return f'switch "{switch}" is not defined; ' + (
         f'did you mean "{close[0]}"?' if close else "add it to switches"
     )
+
+
+def _is_lan(interface: str) -> bool:
+    return interface not in (UPLINK, "lo") and bool(_NAME.fullmatch(interface)) and len(interface) <= 15
 
 
 def _check_names(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
@@ -119,14 +126,25 @@ def _check_hosts(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
     for name, host in lab.hosts.items():
         if host.switch not in intent.switches:
             yield ("lab", "hosts", name, "switch"), _undefined(host.switch, intent)
-        elif (
-            host.interface in (UPLINK, "lo")
-            or not _NAME.fullmatch(host.interface)
-            or len(host.interface) > 15
-        ):
+        elif not _is_lan(host.interface):
             yield ("lab", "hosts", name, "interface"), f'a host cannot plug into "{host.interface}"; try lan0'
     for switch in lab.datapath.keys() - intent.switches.keys():
         yield ("lab", "datapath", switch), _undefined(switch, intent)
+
+
+def _check_cables(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    joined: dict[Plug, set[Plug]] = {}
+    for index, (a, b) in enumerate(lab.cables):
+        path = ("lab", "cables", index)
+        for end in (a, b):
+            if end.node not in intent.switches:
+                yield path, _undefined(end.node, intent)
+            elif not _is_lan(end.interface):
+                yield path, f'a cable cannot plug into "{end.interface}"; try lan0'
+        if b in joined.get(a, {a}):
+            yield path, f"{a} and {b} are one LAN already, and dumb switches in a ring storm; drop this cable"
+        lan = joined.get(a, {a}) | joined.get(b, {b})
+        joined |= dict.fromkeys(lan, lan)
 
 
 def _check_wan(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
