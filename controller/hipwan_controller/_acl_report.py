@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from hipwan_controller._state import AclCounters, AclHits
-from hipwan_controller.intent import Intent, MacAcl, Network, Port, rule_text
+from hipwan_controller.intent import Intent, MacAcl, Network, Port, Role, rule_text
 
 _Owner = tuple[str, tuple[str, str, int | None, tuple[int, ...]] | None]
 _Counted = Mapping[tuple[_Owner, int | None], AclHits]
@@ -40,13 +40,15 @@ def report_acls(intent: Intent, names: Sequence[str], counters: AclCounters) -> 
     """The report on the networks that `names` lists."""
     counted = {(_owner(hits.network, hits.port), hits.rule): hits for hits in counters.rules}
     acls = tuple(acl for name in names for acl in _acls(intent.networks[name], counted))
-    reported = {acl.network for acl in acls}
-    sites = {port.switch for name in reported for port in intent.networks[name].ports} | {
-        name
-        for name, switch in intent.switches.items()
-        if switch.management and switch.management.network in reported
-    }
-    return AclReport(acls=acls, silent=tuple(sorted(sites.intersection(counters.silent))))
+    holders = {name for each in {acl.network for acl in acls} for name in _may_carry(intent, each)}
+    return AclReport(acls=acls, silent=tuple(sorted(holders.intersection(counters.silent))))
+
+
+def _may_carry(intent: Intent, network: str) -> Iterator[str]:
+    yield from (port.switch for port in intent.networks[network].ports)
+    for name, switch in intent.switches.items():
+        if switch.role is Role.HUB or (switch.management and switch.management.network == network):
+            yield name
 
 
 def _owner(network: str, port: Port | None) -> _Owner:

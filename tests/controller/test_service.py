@@ -157,7 +157,7 @@ def test_counters_stand_beside_their_own_rules_and_network(running):
         untagged, trunk = live.desired.intent.networks["plant"].ports
         counts = [(None, 1, 10), (None, None, 20), (untagged, 1, 30), (trunk, None, 40)]
         rules = [AclHits(network="plant", port=p, rule=rule, hits=n, rechecks=n + 1) for p, rule, n in counts]
-        live.acl_counters = lambda: AclCounters(rules=tuple(rules), silent=("ohio", "utah"))
+        live.acl_counters = lambda: AclCounters(rules=tuple(rules), silent=("east", "ohio", "utah"))
         report = controller.acls("plant")
 
     assert [[(rule.text, rule.hits, rule.rechecks) for rule in acl.rules] for acl in report.acls] == [
@@ -165,4 +165,4 @@ def test_counters_stand_beside_their_own_rules_and_network(running):
         [("{action: deny, dst: broadcast}", 30, 31), ("default: allow", 0, 0)],
         [("default: allow", 40, 41)],
     ]
-    assert report.silent == ("ohio",)
+    assert report.silent == ("east", "ohio")

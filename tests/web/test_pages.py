@@ -70,6 +70,22 @@ def test_page_follows_a_switch_from_nothing_to_online_and_back_without_a_reload(
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
 
 
+def test_page_shows_drained_hubs_active_hubs_and_revoked_switches(page, shared):
+    shared.apply("switches: {upper: {role: hub}, lower: {role: hub}, weir}")
+    shared.enrol("lower", Device())
+    shared.request("PUT", "/api/v1/switches/upper/drain")
+    row, device = page.get_by_role("row").filter(has_text="weir"), Device()
+
+    with online(shared, device, shared.enrol("weir", device)) as report:
+        report(active_hub="lower")
+        log_in(page, shared)
+        expect(row).to_contain_text("via lower")
+    expect(page.get_by_role("row").filter(has_text="drained")).to_contain_text("upper")
+    shared.request("POST", "/api/v1/switches/weir/revoke")
+    page.reload()
+    expect(row).to_contain_text("Revoked")
+
+
 def test_page_says_when_the_controller_is_away_and_carries_on_when_it_returns(page, served):
     log_in(page, served)
     expect(page.get_by_role("heading", name="No switches yet")).to_be_visible()
