@@ -1,0 +1,20 @@
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.planning.open_vswitch import OpenVswitch
+
+
+@pytest.fixture(scope="module")
+def shared_ovs():
+    with ExitStack() as cleanup:
+        # The path of a Unix socket must be shorter than pytest's folders are.
+        yield OpenVswitch(cleanup, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+
+
+@pytest.fixture
+def ovs(shared_ovs):
+    shared_ovs.clear()
+    return shared_ovs

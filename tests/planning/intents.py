@@ -1,0 +1,95 @@
+"""Desired states for tests, from the text of a network file or from the model."""
+
+from collections import Counter
+from functools import cache
+
+from hipwan_controller._homes import assign_homes
+from hipwan_controller._plan import Planner
+from hipwan_controller._state import Conditions, Desired, Enrolment, Numbering
+from hipwan_controller.intent import parse_intent, read_document
+from hipwan_hip import KeyType, PrivateIdentity
+
+EVERY_FEATURE = """
+switches:
+  east: {role: hub, management: {network: plant, address: 198.18.0.250/24}}
+  west: {role: hub}
+  north: {role: hub}
+  ohio: {hubs: [east, west], management: {network: plant, address: 198.18.0.251/24}}
+  idaho: {hubs: [west, east]}
+  utah: {hubs: [east]}
+  iowa: {hubs: [north, east]}
+networks:
+  plant:
+    ageing: 20s
+    dhcp: local
+    bpdu: drop
+    mac_acl:
+      rules:
+        - {action: allow, between: ["02:00:00:00:00:01", "02:00:00:00:00:04/46"], ethertype: ipv6}
+        - {action: deny, src: "02:00:00:00:00:06", dst: multicast}
+        - {action: deny, dst: "02:00:00:00:00:05", vlan: 10}
+        - {action: deny, ethertype: goose, vlan: untagged}
+    ports:
+      - {switch: [east, ohio, idaho, utah, iowa], interface: lan0, rate_limit: 10mbit, broadcast_limit: 100}
+      - {switch: [east, ohio, idaho], interface: lan0, trunk: [10, 11], mac_limit: 3}
+      - {switch: [east, ohio], interface: lan1, vlan: 20, redundancy_group: hall}
+      - switch: [east, ohio]
+        interface: lan2
+        mac_acl:
+          default: deny
+          rules:
+            - {action: allow, src: "02:00:00:00:00:02"}
+            - {action: allow, dst: "02:00:00:00:00:02", ethertype: ipv4}
+  cameras:
+    isolate_spokes: true
+    ports:
+      - {switch: [east, ohio, idaho, utah], interface: lan1}
+  safety:
+    topology: mesh
+    ports:
+      - {switch: [east, ohio, iowa], interface: lan1, vlan: 30}
+"""
+
+
+@cache
+def enrolment(number):
+    identity = PrivateIdentity.generate(KeyType.P256).public
+    return Enrolment(identity=identity, datapath_id=number, certificate_sha256=bytes(32))
+
+
+def intent_of(text):
+    return parse_intent(read_document(text.encode(), "test.yaml"))
+
+
+def desired_of(intent, *, after=None, drained=(), unenrolled=()):
+    """What the store would make of an intent, perhaps as the revision `after` another."""
+    intent = intent_of(intent) if isinstance(intent, str) else intent
+    old = after.numbering if after else Numbering()
+    ports = dict(old.ports)
+    used = Counter(switch for switch, _ in ports)
+    for network in intent.networks.values():
+        for port in network.ports:
+            if (port.switch, port.interface) not in ports:
+                used[port.switch] += 1
+                ports[port.switch, port.interface] = used[port.switch]
+    switches = _numbered(old.switches, intent.switches)
+    return Desired(
+        revision=after.revision + 1 if after else 1,
+        intent=intent,
+        numbering=Numbering(
+            switches=switches, networks=_numbered(old.networks, intent.networks), ports=ports
+        ),
+        enrolments={name: enrolment(switches[name]) for name in intent.switches if name not in unenrolled},
+        homes=assign_homes(intent, after.homes if after else {}),
+        drained=frozenset(drained),
+        probe_secret=b"secret",
+    )
+
+
+def planner_of(intent, *, broken=(), **options):
+    desired = intent if isinstance(intent, Desired) else desired_of(intent, **options)
+    return Planner(desired, Conditions(broken_paths=frozenset(map(frozenset, broken))))
+
+
+def _numbered(old, names):
+    return {name: number for number, name in enumerate(dict.fromkeys((*old, *names)), 1)}

@@ -1,0 +1,50 @@
+"""Compiled programs, loaded into a real Open vSwitch over OpenFlow."""
+
+import pytest
+
+from hipwan_channel import Datapath
+from tests.planning.intents import EVERY_FEATURE, planner_of
+from tests.planning.open_vswitch import BRIDGE
+
+CHANGES = {"OFPBundleAddMsg", "OFPMeterMod"}
+
+each_back_end = pytest.mark.parametrize("datapath", Datapath)
+
+
+def program_of(switch, datapath):
+    return planner_of(EVERY_FEATURE, drained=["north"]).plan(switch, datapath).program
+
+
+def dump(ovs):
+    return sorted(ovs.ofctl("--no-stats", "dump-flows", BRIDGE).splitlines())
+
+
+@each_back_end
+@pytest.mark.parametrize("switch", ["east", "north", "ohio", "utah"])
+def test_switch_takes_its_program_and_a_new_connection_finds_nothing_to_change(ovs, switch, datapath):
+    program = program_of(switch, datapath)
+    assert ovs.program(program) & CHANGES
+    assert len(dump(ovs)) == len(program.flows)
+    assert ovs.ofctl("dump-meters", BRIDGE).count("meter=") == len(program.meters)
+    assert not ovs.program(program) & CHANGES
+
+
+@each_back_end
+@pytest.mark.parametrize("switch", ["east", "ohio"])
+def test_flows_restored_from_a_dump_need_no_change(ovs, switch, datapath):
+    program = program_of(switch, datapath)
+    ovs.program(program)
+    saved = dump(ovs)
+    ovs.ofctl("del-flows", BRIDGE)
+    ovs.ofctl("--bundle", "add-flows", BRIDGE, "-", stdin="\n".join(saved))
+    assert dump(ovs) == saved
+    assert not ovs.program(program) & CHANGES
+
+
+@each_back_end
+def test_applying_and_reverting_leaves_identical_tables(ovs, datapath):
+    program = program_of("ohio", datapath)
+    ovs.program(program)
+    before = dump(ovs), sorted(ovs.ofctl("dump-meters", BRIDGE).splitlines()[1:])
+    assert ovs.program(program_of("north", datapath), program) >= CHANGES
+    assert (dump(ovs), sorted(ovs.ofctl("dump-meters", BRIDGE).splitlines()[1:])) == before
