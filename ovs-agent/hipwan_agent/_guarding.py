@@ -48,20 +48,19 @@ class Guarding:
         self._guard.set_connected(connected, now)
         self._wake.set()
 
-    async def check(self) -> bool:
-        """Compare the gates with the flows. If they differ, start over from the flows, and return True.
+    async def read_watched(self) -> list[flows.Entry]:
+        """Read the local flows, and if their gates are not ours, start over from them at the next `update`.
 
         Open vSwitch may have restarted and a neighbour taken over, so a gate is not simply reopened.
         """
         async with self._turn:
+            watched = await flows.read_watched()
             found = frozenset(
-                (e.domain, e.port) for e in await flows.read_own() if e.table == LocalTable.GATES
+                (entry.domain, entry.port) for entry in watched if entry.table == LocalTable.GATES
             )
-            differs, self._written = found != self._written, found
-            if differs:
-                self._guard = None
-        self.listen()
-        return differs
+            if found != self._written:
+                self._guard, self._written = None, found
+        return watched
 
     def listen(self) -> None:
         """Follow the slow path's interface, which may be new."""
@@ -109,7 +108,7 @@ class Guarding:
             with suppress(OSError):
                 slow_path.send(frame)
         for gate in guard.take_handovers():
-            places = await flows.read_table(LocalTable.PLACES, gate.domain)
+            places = await flows.read_places(gate.domain)
             guard.hand_over(
                 gate, [entry.mac for entry in places if entry.loads != gate.ofport], time.monotonic()
             )

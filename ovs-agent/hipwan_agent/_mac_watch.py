@@ -1,17 +1,17 @@
 """What the learned tables show to be wrong on a LAN."""
 
-from hipwan_agent._ovs import flows
+from collections.abc import Sequence
+
+from hipwan_agent._ovs.flows import Entry
 from hipwan_channel import ARRIVAL_TIMEOUT, Complaint, LocalTable, Wiring
 
 _MOST_NAMED = 5
 
 
-async def complaints(wiring: Wiring) -> tuple[Complaint, ...]:
+def complaints(wiring: Wiring, watched: Sequence[Entry]) -> tuple[Complaint, ...]:
     gates = {gate.domain: gate for gate in wiring.gates}
-    if not gates:
-        return ()
     # An entry that has outlived two timeouts has been renewed by two more moves at the least.
-    arrivals = await flows.read_table(LocalTable.ARRIVALS)
+    arrivals = (entry for entry in watched if entry.table == LocalTable.ARRIVALS)
     flapping = sorted(
         (e.domain, e.mac) for e in arrivals if e.age > 2 * ARRIVAL_TIMEOUT + 1 and e.domain in gates
     )
@@ -23,7 +23,7 @@ async def complaints(wiring: Wiring) -> tuple[Complaint, ...]:
         )
         for domain, mac in flapping[:_MOST_NAMED]
     ]
-    full = {(entry.domain, entry.port) for entry in await flows.read_table(LocalTable.FULL)}
+    full = {(entry.domain, entry.port) for entry in watched if entry.table == LocalTable.FULL}
     found += (
         Complaint(
             kind="mac_limit",

@@ -5,7 +5,6 @@ import logging
 
 from hipwan_agent._home import Home, SavedProgram
 from hipwan_agent._ovs import bridge, flows
-from hipwan_agent._ovs.flows import Program
 from hipwan_agent._ovs.tools import OvsError
 from hipwan_channel import Datapath
 
@@ -20,15 +19,14 @@ class SavedFlows:
         self._datapath = datapath
 
     async def save(self, controller: str) -> None:
-        now = await flows.read_program()
+        planned, meters = await flows.read_planned(), await flows.read_meters()
         self._saved = SavedProgram(
-            datapath=self._datapath, controller=controller, flows=now.flows, meters=now.meters
+            datapath=self._datapath, controller=controller, flows=planned, meters=meters
         )
         await asyncio.to_thread(self._home.save_program, self._saved)
 
     async def have_drifted(self) -> bool:
-        saved = self._saved
-        return bool(saved and await flows.read_program() != Program(flows=saved.flows, meters=saved.meters))
+        return bool(self._saved and await flows.read_planned() != self._saved.flows)
 
     async def restore(self, *, metered: bool) -> None:
         if not (saved := self._saved):
@@ -36,7 +34,7 @@ class SavedFlows:
         _log.warning("the flows are not those of the last plan; restoring them")
         await bridge.point_at(saved.controller, metered=metered)
         try:
-            await flows.restore(Program(flows=saved.flows, meters=saved.meters))
+            await flows.restore(saved.flows, saved.meters)
         except OvsError as error:
             _log.error("cannot restore the flows, and so must wait for the controller: %s", error)
             return

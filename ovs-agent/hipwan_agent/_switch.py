@@ -29,6 +29,7 @@ _REPAIR_INTERVAL = 5.0
 # A change of link may be Open vSwitch restarting. Looking waits until a failover would be over.
 _REPAIR_DELAY = 0.5
 _REGRANT_PAUSE = 1.0
+_AUTONEGOTIATION = 5.0
 
 
 class Switch:
@@ -59,6 +60,7 @@ class Switch:
         self._granted_at = float("-inf")
         self._interfaces: Mapping[str, Row] | None = None
         self._mac_complaints: tuple[Complaint, ...] = ()
+        self._dark_since: dict[str, float] = {}
         self._stirred_at = 0.0
         self._stirred = asyncio.Event()
         self._suspicious = asyncio.Event()
@@ -78,8 +80,7 @@ class Switch:
         await bridge.create(self._home, self._backend.datapath, self._membership.datapath_id)
         self._follow_wiring()
         await self._repair()
-        chosen = (entry.loads for entry in await flows.read_own() if entry.table == LocalTable.CHOSEN_HUB)
-        self._hub_choice = HubChoice(next(chosen, None))
+        self._hub_choice = HubChoice(self._written_choice.ofport if self._written_choice else None)
 
     def run(self, tasks: asyncio.TaskGroup) -> None:
         for work in (
@@ -125,9 +126,9 @@ class Switch:
         )
         active = next((hub for hub in hubs if hub in alive), None)
         dark = (
-            Complaint(kind="port", message=f"port {port.interface} has no link; check its cable")
-            for port in (wiring.ports if wiring and self._interfaces else ())
-            if self._interface(port.interface).get("link_state") == "down"
+            Complaint(kind="port", message=f"port {interface} has no link; check its cable")
+            for interface, since in self._dark_since.items()
+            if time.monotonic() - since > _AUTONEGOTIATION
         )
         return Report(
             tunnels=self._tunnels.reports(time.monotonic()),
@@ -151,6 +152,7 @@ class Switch:
             self._ports.eager = self._tunnels.eager(time.monotonic())
             self.guarding.listen()
             self._follow_links()
+            self._stir()
 
     def _follow_links(self) -> None:
         if (wiring := self.wiring) is None or self._interfaces is None:
@@ -161,9 +163,13 @@ class Switch:
         }
         alive = {ofport for ofport, status in statuses.items() if status.get("forwarding") == "true"}
         carrier = {p.ofport for p in wiring.ports if self._interface(p.interface).get("link_state") == "up"}
-        self._tunnels.set_alive(alive, time.monotonic())
+        now = time.monotonic()
+        dark = (p.interface for p in wiring.ports if self._interface(p.interface).get("link_state") == "down")
+        self._dark_since = {interface: self._dark_since.get(interface, now) for interface in dark}
         self.guarding.update(wiring, carrier, alive)
-        self._stir()
+        if alive != self._tunnels.alive_since().keys():
+            self._tunnels.set_alive(alive, now)
+            self._stir()
 
     async def _follow_interfaces(self) -> None:
         async with aclosing(watch("Interface", ("name", "bfd_status", "link_state"))) as changes:
@@ -240,17 +246,19 @@ class Switch:
                 await asyncio.sleep(_REPAIR_DELAY)
             self._suspicious.clear()
             await self._repair()
-            self._mac_complaints = await _mac_watch.complaints(self.wiring) if self.wiring else ()
 
     async def _repair(self) -> None:
         await self._ports.repair()
         if await self.saved_flows.have_drifted():
-            self._written_choice = None
             async with self._restoring:
                 if self._controller:
                     self._controller.send(Drift())
                 else:
                     await self.saved_flows.restore(metered=bool(self.wiring and self.wiring.metered))
-        if await self.guarding.check():
-            self._written_choice = None
-            self._follow_links()
+        watched = await self.guarding.read_watched()
+        if not self._hub_choice.unsettled:
+            chosen = (Choice(entry.loads) for entry in watched if entry.table == LocalTable.CHOSEN_HUB)
+            self._written_choice = next(chosen, None)
+        self._mac_complaints = _mac_watch.complaints(self.wiring, watched) if self.wiring else ()
+        self.guarding.listen()
+        self._follow_links()

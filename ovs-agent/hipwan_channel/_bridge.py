@@ -7,6 +7,8 @@ SLOW_PATH_OFPORT = 65001
 
 LOCAL_COOKIE = 1 << 63
 """In the cookie of every flow that a switch learns or its agent writes. The controller leaves those alone."""
+WATCHED_COOKIE = LOCAL_COOKIE | 1 << 62
+"""The cookie of the few local flows that the agent reads regularly: its own, ARRIVALS and FULL."""
 
 DOMAIN_REGISTER = "reg0"
 """A broadcast domain: the network's number, then 12 bits for the VLAN that a trunk carries."""

@@ -8,7 +8,7 @@ for a source that is new on its port, and after a move LOCKS shuts out the strag
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hipwan_channel import ARRIVAL_TIMEOUT, LOCAL_COOKIE, LocalTable
+from hipwan_channel import ARRIVAL_TIMEOUT, LOCAL_COOKIE, WATCHED_COOKIE, LocalTable
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
     Bits,
@@ -64,12 +64,14 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
         "where was the source?", Table.SOURCE, 100, match({ANSWER: 1}), *recall, Resubmit(Table.FORWARDING)
     )
     port = ((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(PORT, 32), Bits(FROM, 32)))
-    full = Learn(table=LocalTable.FULL, cookie=LOCAL_COOKIE, matches=port, hard_timeout=_ALARM_LASTS)
+    full = Learn(table=LocalTable.FULL, cookie=WATCHED_COOKIE, matches=port, hard_timeout=_ALARM_LASTS)
     yield flow("the port has reached its mac_limit", Table.SOURCE, 0, match(), full)
     yield flow("the source has only just moved", Table.NOVELTY, 200, match({ANSWER: 1}))
 
     lock = Learn(table=LocalTable.LOCKS, cookie=LOCAL_COOKIE, matches=_HOST, loads=_YES, hard_timeout=1)
-    note = Learn(table=LocalTable.ARRIVALS, cookie=LOCAL_COOKIE, matches=_HOST, hard_timeout=ARRIVAL_TIMEOUT)
+    note = Learn(
+        table=LocalTable.ARRIVALS, cookie=WATCHED_COOKIE, matches=_HOST, hard_timeout=ARRIVAL_TIMEOUT
+    )
     yield flow("the source is new", Table.MOVE, 200, match({PORT: 0}))
     yield flow("the source has moved to a LAN", Table.MOVE, 100, match({FROM_SIDE: Side.LAN}), lock, note)
     yield flow("the source has moved to a tunnel", Table.MOVE, 0, match(), lock)

@@ -13,20 +13,12 @@ from hipwan_channel import (
     LOCAL_COOKIE,
     MAC_REGISTER,
     PORT_REGISTER,
+    WATCHED_COOKIE,
     LocalTable,
 )
 
-_OWN_COOKIE = LOCAL_COOKIE | 1 << 62
 _PLANNED = f"cookie=0/{LOCAL_COOKIE:#x}"
 _NUMBER = r"(0x[0-9a-f]+|\d+)"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Program:
-    """What the controller has installed, as ovs-ofctl writes it."""
-
-    flows: tuple[str, ...]
-    meters: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -41,31 +33,31 @@ class Entry:
     age: float
 
 
-async def read_program() -> Program:
-    flows = await _ofctl("--no-stats", "--no-names", "dump-flows", BRIDGE, _PLANNED)
-    meters = re.sub(r"(?m)^OFPST.*$", "", await _ofctl("dump-meters", BRIDGE))
-    return Program(
-        flows=tuple(sorted(line.strip() for line in flows.splitlines())),
-        meters=tuple(
-            sorted(" ".join(text.split()) for text in re.split(r"(?=meter=)", meters) if text.strip())
-        ),
-    )
+async def read_planned() -> tuple[str, ...]:
+    """The controller's flows, as ovs-ofctl writes them."""
+    listing = await _ofctl("--no-stats", "--no-names", "dump-flows", BRIDGE, _PLANNED)
+    return tuple(sorted(line.strip() for line in listing.splitlines()))
 
 
-async def restore(program: Program) -> None:
-    for meter in program.meters:
+async def read_meters() -> tuple[str, ...]:
+    listing = re.sub(r"(?m)^OFPST.*$", "", await _ofctl("dump-meters", BRIDGE))
+    return tuple(sorted(" ".join(text.split()) for text in re.split(r"(?=meter=)", listing) if text.strip()))
+
+
+async def restore(planned: Iterable[str], meters: Iterable[str]) -> None:
+    for meter in meters:
         with suppress(OvsError):
             await _ofctl("add-meter", BRIDGE, meter)
         await _ofctl("mod-meter", BRIDGE, meter)
-    await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in program.flows)])
+    await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in planned)])
 
 
-async def read_own() -> list[Entry]:
-    return await _entries(f"cookie={_OWN_COOKIE:#x}/-1")
+async def read_watched() -> list[Entry]:
+    return await _entries(f"cookie={WATCHED_COOKIE:#x}/-1")
 
 
-async def read_table(table: LocalTable, domain: int | None = None) -> list[Entry]:
-    return await _entries(f"table={table:d}" + ("" if domain is None else f",{DOMAIN_REGISTER}={domain}"))
+async def read_places(domain: int) -> list[Entry]:
+    return await _entries(f"table={LocalTable.PLACES:d},{DOMAIN_REGISTER}={domain}")
 
 
 async def set_gates(opening: Collection[tuple[int, int]], closing: Collection[tuple[int, int]]) -> None:
@@ -87,7 +79,7 @@ async def choose_hub(ofport: int, *, deaf: bool) -> None:
 
 
 def _answer(where: str, value: int) -> str:
-    return f"add cookie={_OWN_COOKIE:#x},{where},actions=set_field:{value}->{ANSWER_REGISTER}"
+    return f"add cookie={WATCHED_COOKIE:#x},{where},actions=set_field:{value}->{ANSWER_REGISTER}"
 
 
 async def _change(lines: Iterable[str]) -> None:
