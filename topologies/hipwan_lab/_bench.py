@@ -74,7 +74,7 @@ def bench(folder: Folder, datapath: str, seconds: int, runs: int, say: Callable[
                 say(f"Run {run} of {runs}: {each.name} {speed:.0f} Mbit/s")
         datapath = _rest.call(lab, "GET", "status")["switches"][0]["datapath"]
     finally:
-        folder.remove()
+        lab.remove()
     results = tuple(Result(name, tuple(each), statistics.median(each)) for name, each in speeds.items())
     if not has_wireguard:
         return Benchmark(datapath, results, None, {"wireguard-go": f"not installed; {_GET_WIREGUARD}"})

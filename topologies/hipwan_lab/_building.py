@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote
@@ -26,20 +27,33 @@ _PACKAGES = {
 }
 
 
-def build(folder: Folder, layout: Layout, filename: str, intent: bytes) -> Lab:
-    """Return once every tunnel carries traffic. A lab that fails on the way is removed."""
+def build(
+    folder: Folder,
+    layout: Layout,
+    filename: str,
+    intent: bytes,
+    before_agents: Callable[[Lab], None] = lambda _: None,
+) -> Lab:
+    """Return once traffic flows. A lab that fails on the way is removed."""
     require(_PACKAGES)
-    if folder.supervisor() is not None:
-        raise LabError(f'lab "{folder.path.name}" is already up; `hipwan-lab down` it, or set HIPWAN_LAB')
-    folder.remove()
-    folder.path.mkdir(mode=0o700, parents=True)
-    try:
-        lab = _wire(folder, layout)
-        _install(lab, filename, intent)
-        _power.wait_for(lambda: unfinished(lab))
-    except BaseException:
-        folder.remove()
-        raise
+    name = folder.path.name
+    with folder.locked() as ours:
+        if not ours:
+            raise LabError(f'another command is starting or removing lab "{name}"; wait, or set HIPWAN_LAB')
+        if folder.supervisor() is not None:
+            raise LabError(f'lab "{name}" is already up; `hipwan-lab down` it, or set HIPWAN_LAB')
+        folder.clear()
+        folder.path.mkdir(mode=0o700)
+        try:
+            lab = _wire(folder, layout)
+            _install(lab, filename, intent)
+            before_agents(lab)
+            for switch in layout.of_kind(Kind.SWITCH):
+                _power.start_agent(lab, switch.name)
+            _power.wait_for(lambda: unfinished(lab))
+        except BaseException:
+            folder.clear()
+            raise
     return lab
 
 
@@ -101,8 +115,6 @@ def _install(lab: Lab, filename: str, intent: bytes) -> None:
         _power.await_controller(lab)
         _rest.call(lab, "PUT", f"intent?filename={quote(filename)}", intent)
         list(pool.map(enrol, switches))
-    for switch in switches:
-        _power.start_agent(lab, switch)
 
 
 def unfinished(lab: Lab) -> str | None:

@@ -60,7 +60,7 @@ def main() -> None:
 @_datapath_option
 @_json_option
 def up(file: Path, datapath: str, as_json: bool) -> None:
-    """Start the network in FILE, and return once every tunnel carries traffic."""
+    """Start the network in FILE, and return once traffic flows."""
     started = time.monotonic()
     lab = _build(_read(file), datapath)
     facts = _facts(lab, started)
@@ -177,18 +177,18 @@ def demo(file: Path, datapath: str, once: bool, as_json: bool) -> None:
 
     require(_demo.PACKAGES)
     talks = _demo.conversations(scenario)
-    lab = _build(scenario, datapath)
+    lab = _build(scenario, datapath, _demo.start_capture)
     try:
         facts = _facts(lab, started)
         say(_summary(facts))
-        facts["wan_packets"] = _demo.demonstrate(lab, talks, say)
+        facts |= asdict(_demo.demonstrate(lab, talks, say))
         click.echo(json.dumps(facts, indent=2) if as_json else _directions(facts))
         if not once:
             say("Ctrl-C takes the lab down.")
             with suppress(KeyboardInterrupt):
                 signal.pause()
     finally:
-        lab.folder.remove()
+        lab.remove()
     say("The lab is down.")
 
 
@@ -250,11 +250,12 @@ def _read(file: Path) -> "Scenario":
         sys.exit(1)
 
 
-def _build(scenario: "Scenario", datapath: str) -> Lab:
+def _build(scenario: "Scenario", datapath: str, before_agents: Callable[[Lab], None] = lambda _: None) -> Lab:
     from hipwan_lab._building import build
     from hipwan_lab._drawing import draw
 
-    return build(_folder(), draw(scenario.intent, scenario.lab, datapath), scenario.filename, scenario.text)
+    layout = draw(scenario.intent, scenario.lab, datapath)
+    return build(_folder(), layout, scenario.filename, scenario.text, before_agents)
 
 
 def _facts(lab: Lab, started: float) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Showing that a lab works: its hosts talk, and the WAN sees nothing of what they say."""
 
+import re
 import secrets
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -18,6 +18,8 @@ from hipwan_lab._scenario import Scenario
 PACKAGES = {"tcpdump": "tcpdump", "ping": "iputils-ping", "iperf3": "iperf3"}
 
 _TRANSFER = "10M"
+_HIP = "udp port 10500 and udp[8:4] = 0"
+_BASE_EXCHANGE = {"I1": 1, "R1": 2, "I2": 3, "R2": 4}
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,19 @@ class Conversation:
     address: IPv4Address
 
 
+@dataclass(frozen=True)
+class Findings:
+    wan_packets: dict[str, int]
+    """How many of each kind."""
+    base_exchanges: list[tuple[str, str]]
+    """The initiator and the responder of each, as the WAN sees them."""
+
+
 def conversations(scenario: Scenario) -> list[Conversation]:
     """Pair the first host of each network with every other that is in its subnet and at another site."""
     found = []
     for network in scenario.intent.networks.values():
-        ports = {(port.switch, port.interface) for port in network.ports}
+        ports = {(port.switch, port.interface) for port in network.ports if not (port.vlan or port.trunk)}
         hosts = [
             (name, host.switch, address)
             for name, host in scenario.lab.hosts.items()
@@ -47,42 +57,23 @@ def conversations(scenario: Scenario) -> list[Conversation]:
     return found
 
 
-def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None]) -> dict[str, int]:
-    """Return how many packets of each kind the WAN carried. Raises LabError if anything is amiss."""
-    marker = secrets.token_bytes(16)
-    say("Hosts at different sites, on one Ethernet:")
-    with _capture(lab) as capture:
-        for talk in talks:
-            ping = ["ping", "-q", "-c3", "-i0.2", "-w20", "-p", marker.hex(), str(talk.address)]
-            round_trip = lab.run(talk.client, ping).rpartition(" = ")[2].split("/")[1]
-            tcp_throughput(lab, talk.client, talk.server, talk.address, ["--bytes", _TRANSFER])
-            say(
-                f"  {talk.client} -> {talk.server:<12} ping {float(round_trip):.1f} ms, {_TRANSFER}B over TCP"
-            )
-
-    filters = {
-        "ESP": "(udp port 10500 and udp[8:4] != 0) or (udp and ip[6:2] & 0x1fff != 0)",
-        "HIP": "udp port 10500 and udp[8:4] = 0",
-        "TLS": f"tcp and host {lab.layout.node(CONTROLLER).address}",
-    }
-    filters["other"] = f"ip and not ({') and not ('.join(filters.values())})"
-    counts = {kind: _count(lab, capture, expression) for kind, expression in filters.items()}
-    leaked = marker in capture.read_bytes()
-    capture.unlink()
-    say("What the WAN carried meanwhile:")
-    say(f"  {counts['ESP']} ESP and {counts['HIP']} HIP packets between the sites")
-    say(f"  {counts['TLS']} TLS packets to and from the controller")
-    say(f"  {counts['other']} other IP packets")
-    if leaked or counts["other"] or not counts["ESP"]:
-        raise LabError("the hosts' traffic did not cross the WAN in ESP alone; please report this as a bug")
-    say("  no trace of the marker that the pings carried")
-    return counts
-
-
-@contextmanager
-def _capture(lab: Lab) -> Iterator[Path]:
-    path = lab.disk(WAN) / "demo.pcap"
-    options = ["-i", "any", "-Q", "in", "-Z", "root", "-B", "65536", "--immediate-mode", "-w", str(path)]
+def start_capture(lab: Lab) -> None:
+    options = [
+        "-i",
+        "any",
+        "-Q",
+        "in",
+        "-Z",
+        "root",
+        "-B",
+        "65536",
+        "--immediate-mode",
+        "-w",
+        str(_capture(lab)),
+    ]
+    if lab.layout.delay_us:
+        # Every packet comes in a second time, out of the delay line.
+        options.append(f"not ifindex {lab.run(WAN, ['ip', '-o', 'link', 'show', 'delay']).partition(':')[0]}")
     log = lab.spawn(WAN, ["tcpdump", *options], "tcpdump.log")
 
     def starting() -> str | None:
@@ -90,11 +81,67 @@ def _capture(lab: Lab) -> Iterator[Path]:
         return None if "listening" in log.read_text() else "tcpdump has not started"
 
     _power.wait_for(starting)
-    yield path
-    (pid,) = (pid for pid, line in lab.processes(WAN).items() if str(path) in line)
+
+
+def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None]) -> Findings:
+    """Follows `start_capture`. Raises LabError if anything is amiss."""
+    marker = secrets.token_bytes(16)
+    say("Hosts at different sites, on one Ethernet:")
+    for talk in talks:
+        ping = ["ping", "-q", "-c3", "-i0.2", "-w20", "-p", marker.hex(), str(talk.address)]
+        round_trip = lab.run(talk.client, ping).rpartition(" = ")[2].split("/")[1]
+        tcp_throughput(lab, talk.client, talk.server, talk.address, ["--bytes", _TRANSFER])
+        say(f"  {talk.client} -> {talk.server:<12} ping {float(round_trip):.1f} ms, {_TRANSFER}B over TCP")
+    _stop_capture(lab)
+
+    filters = {
+        "ESP": "(udp port 10500 and udp[8:4] != 0) or (udp and ip[6:2] & 0x1fff != 0)",
+        "HIP": _HIP,
+        "TLS": f"tcp and host {lab.layout.node(CONTROLLER).address}",
+    }
+    filters["other"] = f"ip and not ({') and not ('.join(filters.values())})"
+    counts = {kind: _count(lab, expression) for kind, expression in filters.items()}
+    steps = ", ".join(f"{_count(lab, _step(name))} {name}" for name in _BASE_EXCHANGE)
+    exchanges = _base_exchanges(lab)
+    leaked = marker in _capture(lab).read_bytes()
+    _capture(lab).unlink()
+    say("What the WAN has carried since before the agents started:")
+    say(f"  {counts['HIP']} HIP packets ({steps}), in these base exchanges:")
+    for initiator, responder in exchanges:
+        say(f"    {initiator} -> {responder}")
+    say(f"  {counts['ESP']} ESP packets between the sites")
+    say(f"  {counts['TLS']} TLS packets to and from the controller")
+    say(f"  {counts['other']} other IP packets")
+    if leaked or counts["other"] or not counts["ESP"]:
+        raise LabError("the hosts' traffic did not cross the WAN in ESP alone; please report this as a bug")
+    say("  no trace of the marker that the pings carried")
+    return Findings(counts, exchanges)
+
+
+def _capture(lab: Lab) -> Path:
+    return lab.disk(WAN) / "demo.pcap"
+
+
+def _stop_capture(lab: Lab) -> None:
+    (pid,) = (pid for pid, line in lab.processes(WAN).items() if str(_capture(lab)) in line)
     lab.kill(pid, signal.SIGTERM)
     _power.wait_for(lambda: "tcpdump has not ended" if pid in lab.processes(WAN) else None)
 
 
-def _count(lab: Lab, capture: Path, expression: str) -> int:
-    return int(lab.run(WAN, ["tcpdump", "-Z", "root", "--count", "-r", str(capture), expression]).split()[0])
+def _base_exchanges(lab: Lab) -> list[tuple[str, str]]:
+    names = {str(node.address): node.name for node in lab.layout.nodes}
+    last_packets = re.findall(r" IP ([\d.]+)\.\d+ > ([\d.]+)\.(\d+):", _read(lab, "-nq", _step("R2")))
+    # The port tells apart the switches behind one NAT, and the set drops what was sent again.
+    return sorted((names[initiator], names[responder]) for responder, initiator, _ in set(last_packets))
+
+
+def _step(name: str) -> str:
+    return f"{_HIP} and udp[14] = {_BASE_EXCHANGE[name]}"
+
+
+def _count(lab: Lab, expression: str) -> int:
+    return int(_read(lab, "--count", expression).split()[0])
+
+
+def _read(lab: Lab, option: str, expression: str) -> str:
+    return lab.run(WAN, ["tcpdump", "-Z", "root", option, "-r", str(_capture(lab)), expression])

@@ -1,9 +1,9 @@
 """A lab that is up: finding it, running commands in its nodes, and removing it."""
 
+import fcntl
 import json
 import os
 import re
-import select
 import shutil
 import signal
 import socket
@@ -11,15 +11,18 @@ import struct
 import subprocess
 import sys
 import sysconfig
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hipwan_channel import decode
+from hipwan_lab._ending import end
 from hipwan_lab._error import LabError
 from hipwan_lab._layout import WEB_PORT, Kind, Layout
 
 _ROOT = Path("/run/hipwan-lab")
+_LOCK_PATIENCE = 20.0
 
 
 class Folder:
@@ -57,22 +60,47 @@ class Folder:
             return None
         return int(struct.unpack("3i", credentials)[0])
 
+    @contextmanager
+    def locked(self) -> Iterator[bool]:
+        """Try for the right to build or remove this lab, and yield whether it was had."""
+        _ROOT.mkdir(exist_ok=True)
+        path = _ROOT / f".{self.path.name}.lock"
+        with path.open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last holder may have removed the file since we opened it.
+                had = os.path.samestat(os.fstat(lock.fileno()), path.stat())
+            except (BlockingIOError, FileNotFoundError):
+                had = False
+            try:
+                yield had
+            finally:
+                if had:
+                    path.unlink()
+
     def remove(self) -> bool:
         """End the lab and wait until all of it has gone. Return whether there was anything to remove."""
+        existed = self.path.exists()
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        while time.monotonic() < deadline:
+            with self.locked() as ours:
+                if ours:
+                    self.clear()
+                    return existed
+            # A command that is still building the lab gives up once the lab has ended under it.
+            if (pid := self.supervisor()) is not None:
+                end(pid)
+            time.sleep(0.1)
+        raise LabError(
+            f'another command holds lab "{self.path.name}" and does not let go; resume it if it is suspended'
+        )
+
+    def clear(self) -> None:
+        """`remove`, for the holder of the lock."""
         if (pid := self.supervisor()) is not None:
-            if pid == 0 or pid == 1:
-                raise LabError("a lab cannot be taken down from inside; leave `hipwan-lab exec` first")
-            with suppress(ProcessLookupError):
-                process = os.pidfd_open(pid)
-                signal.pidfd_send_signal(process, signal.SIGKILL)
-                select.select([process], [], [], 60)
-                os.close(process)
-        if not self.path.exists():
-            return False
-        shutil.rmtree(self.path)
-        with suppress(OSError):
-            _ROOT.rmdir()
-        return True
+            end(pid)
+        if self.path.exists():
+            shutil.rmtree(self.path)
 
 
 class Lab:
@@ -85,6 +113,13 @@ class Lab:
         self.pid_namespace = Path(f"/proc/{pid}/ns/pid")
         self.proc = Path(f"/proc/{pid}/root/proc")
         """The lab's own /proc."""
+        self._supervisor = pid
+
+    def remove(self) -> None:
+        """Remove this lab, but not a newer one that has taken its name."""
+        with self.folder.locked() as ours:
+            if ours and self.folder.supervisor() in (None, self._supervisor):
+                self.folder.clear()
 
     def disk(self, node: str) -> Path:
         # By number, since the paths of Open vSwitch's sockets must stay short.
