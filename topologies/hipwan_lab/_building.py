@@ -1,6 +1,5 @@
 """Bringing a lab up, as an installer would: controller, intent, a token for each switch, agents."""
 
-import json
 import os
 import shutil
 import socket
@@ -15,7 +14,7 @@ from hipwan_channel import encode
 from hipwan_lab import _power, _rest
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Folder, Lab, search_path
-from hipwan_lab._layout import CONTROLLER, WEB_PORT, Kind, Layout
+from hipwan_lab._layout import CONTROLLER, WEB_PORT, Layout
 
 _PACKAGES = {
     "mnexec": "mininet",
@@ -46,10 +45,10 @@ def build(
         folder.path.mkdir(mode=0o700)
         try:
             lab = _wire(folder, layout)
-            _install(lab, filename, intent)
+            switches = _install(lab, filename, intent)
             before_agents(lab)
-            for switch in layout.of_kind(Kind.SWITCH):
-                _power.start_agent(lab, switch.name)
+            for switch in switches:
+                _power.start_agent(lab, switch)
             _power.wait_for(lambda: unfinished(lab))
         except BaseException:
             folder.clear()
@@ -102,19 +101,22 @@ def _loopback_listener() -> socket.socket:
         return socket.create_server(("127.0.0.1", 0))
 
 
-def _install(lab: Lab, filename: str, intent: bytes) -> None:
-    def enrol(switch: str) -> None:
-        token = _rest.call(lab, "POST", f"switches/{switch}/tokens")["token"]
-        lab.run(switch, ["hipwan-agent", "enroll", token])
-
-    switches = [node.name for node in lab.layout.of_kind(Kind.SWITCH)]
+def _install(lab: Lab, filename: str, intent: bytes) -> list[str]:
+    """Return the switches of the intent, enrolled. Any other in the layout is left as a spare."""
     # The controller is the slowest to start.
     nodes = sorted(lab.layout.nodes, key=lambda node: node.name != CONTROLLER)
     with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:
         list(pool.map(lambda node: _power.power_up(lab, node), nodes))
         _power.await_controller(lab)
         _rest.call(lab, "PUT", f"intent?filename={quote(filename)}", intent)
-        list(pool.map(enrol, switches))
+        switches = [switch["name"] for switch in _rest.call(lab, "GET", "status")["switches"]]
+        list(pool.map(lambda switch: enrol(lab, switch), switches))
+    return switches
+
+
+def enrol(lab: Lab, switch: str) -> None:
+    token = _rest.call(lab, "POST", f"switches/{switch}/tokens")["token"]
+    lab.run(switch, ["hipwan-agent", "enroll", token])
 
 
 def unfinished(lab: Lab) -> str | None:
@@ -139,8 +141,6 @@ def _has_tunnel(status: dict[str, Any], a: str, b: str) -> bool:
 
 
 def _undecided(lab: Lab, switch: str) -> str | None:
-    try:
-        status = json.loads((lab.disk(switch) / "run/status.json").read_text())
-    except FileNotFoundError:
+    if not (status := lab.agent_status(switch)):
         return f"the agent of {switch} has not started"
     return f"{switch} has ports that still listen" if status["listening"] else None

@@ -1,7 +1,6 @@
 """The `hipwan-lab` command. Mininet and the parser are imported only where needed, so `exec` starts fast."""
 
 import json
-import os
 import shlex
 import signal
 import sys
@@ -9,29 +8,22 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hipwan_lab import _cuts, _plugs
+from hipwan_lab._bench.cli import bench
 from hipwan_lab._error import LabError
-from hipwan_lab._lab import Folder, Lab
+from hipwan_lab._lab import Lab
 from hipwan_lab._layout import Kind
+from hipwan_lab._terminal import datapath_option, json_option, lab_folder, narrator, prepare_to_build, report
 
 if TYPE_CHECKING:
     from hipwan_lab._scenario import Scenario
 
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _file_argument = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-_datapath_option = click.option(
-    "--datapath",
-    type=click.Choice(["auto", "kernel", "userspace"]),
-    default="auto",
-    show_default=True,
-    help="Where the switches run ESP. auto takes the kernel if it can.",
-)
 
 
 class _Commands(click.Group):
@@ -55,10 +47,13 @@ def main() -> None:
     """
 
 
+main.add_command(bench)
+
+
 @main.command()
 @_file_argument
-@_datapath_option
-@_json_option
+@datapath_option
+@json_option
 def up(file: Path, datapath: str, as_json: bool) -> None:
     """Start the network in FILE, and return once traffic flows."""
     started = time.monotonic()
@@ -68,12 +63,12 @@ def up(file: Path, datapath: str, as_json: bool) -> None:
 
 
 @main.command()
-@_json_option
+@json_option
 def down(as_json: bool) -> None:
     """Remove the lab and all that it made, also after a crash."""
-    folder = _folder()
+    folder = lab_folder()
     removed = folder.remove()
-    _report(as_json, f'Lab "{folder.path.name}" {"is down" if removed else "was not up"}.', removed=removed)
+    report(as_json, f'Lab "{folder.path.name}" {"is down" if removed else "was not up"}.', removed=removed)
 
 
 @main.command("exec", context_settings={"allow_interspersed_args": False})
@@ -85,93 +80,93 @@ def exec_(node: str, command: tuple[str, ...]) -> None:
 
     if not (words := command[1:] if command[0] == "--" else command):
         raise click.UsageError("name a command after --")
-    sys.exit(execute(Lab(_folder()), node, words))
+    sys.exit(execute(Lab(lab_folder()), node, words))
 
 
 @main.command()
 @click.argument("node")
-@_json_option
+@json_option
 def stop(node: str, as_json: bool) -> None:
     """Pull NODE's power. Its disk survives."""
     from hipwan_lab import _power
 
-    _power.stop(Lab(_folder()), node)
-    _report(as_json, f"{node} is off.", stopped=node)
+    _power.stop(Lab(lab_folder()), node)
+    report(as_json, f"{node} is off.", stopped=node)
 
 
 @main.command()
 @click.argument("node")
-@_json_option
+@json_option
 def start(node: str, as_json: bool) -> None:
     """Restore NODE's power."""
     from hipwan_lab import _power
 
-    _power.start(Lab(_folder()), node)
-    _report(as_json, f"{node} is on.", started=node)
+    _power.start(Lab(lab_folder()), node)
+    report(as_json, f"{node} is on.", started=node)
 
 
 @main.command()
 @click.argument("a")
 @click.argument("b", required=False)
 @click.option("--one-way", is_flag=True, help="Drop only what A sends.")
-@_json_option
+@json_option
 def cut(a: str, b: str | None, one_way: bool, as_json: bool) -> None:
     """Silently drop A's WAN traffic, or only that between A and B."""
-    _cuts.cut(Lab(_folder()), a, b, one_way=one_way)
+    _cuts.cut(Lab(lab_folder()), a, b, one_way=one_way)
     text = f"{a} {'cannot send to' if one_way else 'is cut off from'} {b or 'the WAN'}."
-    _report(as_json, text, cut=[a, b] if b else [a], one_way=one_way)
+    report(as_json, text, cut=[a, b] if b else [a], one_way=one_way)
 
 
 @main.command()
 @click.argument("a")
 @click.argument("b", required=False)
-@_json_option
+@json_option
 def heal(a: str, b: str | None, as_json: bool) -> None:
     """Undo every cut of A, or only those between A and B."""
-    _cuts.heal(Lab(_folder()), a, b)
-    _report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=[a, b] if b else [a])
+    _cuts.heal(Lab(lab_folder()), a, b)
+    report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=[a, b] if b else [a])
 
 
 @main.command()
 @click.argument("port")
 @click.argument("other", required=False)
-@_json_option
+@json_option
 def unplug(port: str, other: str | None, as_json: bool) -> None:
     """Pull the cable out of PORT, such as ohio/lan0, or the one between the LANs of PORT and OTHER."""
-    _plugs.unplug(Lab(_folder()), port, other)
+    _plugs.unplug(Lab(lab_folder()), port, other)
     ends = [port, other] if other else [port]
-    _report(as_json, f"{' to '.join(ends)} is unplugged.", unplugged=ends)
+    report(as_json, f"{' to '.join(ends)} is unplugged.", unplugged=ends)
 
 
 @main.command()
 @click.argument("port")
 @click.argument("other", required=False)
-@_json_option
+@json_option
 def plug(port: str, other: str | None, as_json: bool) -> None:
     """Put back the cable of PORT, or the one between the LANs of PORT and OTHER."""
-    _plugs.plug(Lab(_folder()), port, other)
+    _plugs.plug(Lab(lab_folder()), port, other)
     ends = [port, other] if other else [port]
-    _report(as_json, f"{' to '.join(ends)} is plugged in.", plugged=ends)
+    report(as_json, f"{' to '.join(ends)} is plugged in.", plugged=ends)
 
 
 @main.command()
-@_json_option
+@json_option
 def env(as_json: bool) -> None:
     """Print the variables that point `hipwan` at this lab: eval "$(hipwan-lab env)"."""
-    variables = Lab(_folder()).credentials()
-    _report(as_json, "\n".join(f"export {k}={shlex.quote(v)}" for k, v in variables.items()), **variables)
+    variables = Lab(lab_folder()).credentials()
+    report(as_json, "\n".join(f"export {k}={shlex.quote(v)}" for k, v in variables.items()), **variables)
 
 
 @main.command()
 @_file_argument
-@_datapath_option
+@datapath_option
 @click.option("--once", is_flag=True, help="Check, clean up and exit.")
-@_json_option
+@json_option
 def demo(file: Path, datapath: str, once: bool, as_json: bool) -> None:
     """Start FILE, show its hosts talking and only ESP on the WAN, and stay up until Ctrl-C."""
     from hipwan_lab._building import require
 
-    started, say = time.monotonic(), _narrator(to_stderr=as_json)
+    started, say = time.monotonic(), narrator(to_stderr=as_json)
     scenario = _read(file)
     from hipwan_lab import _demo
 
@@ -192,54 +187,8 @@ def demo(file: Path, datapath: str, once: bool, as_json: bool) -> None:
     say("The lab is down.")
 
 
-@main.command()
-@_datapath_option
-@click.option(
-    "--seconds", type=click.IntRange(1, 600), default=5, show_default=True, help="Length of each run."
-)
-@click.option(
-    "--runs", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs for each median."
-)
-@_json_option
-def bench(datapath: str, seconds: int, runs: int, as_json: bool) -> None:
-    """Measure one TCP stream between two switches, beside wireguard-go, in a lab of its own."""
-    _prepare_to_build()
-    from hipwan_lab import _bench
-
-    folder = _folder(f"{_lab_name()[:26]}-bench")
-    benchmark = _bench.bench(folder, datapath, seconds, runs, _narrator(to_stderr=True))
-    lines = [
-        f"One TCP stream, host to host, {benchmark.datapath} back end; median of {runs} runs of {seconds} s:"
-    ]
-    for result in benchmark.results:
-        spread = f"{min(result.runs_mbit_s):.0f} to {max(result.runs_mbit_s):.0f}"
-        lines.append(f"  {result.name:<14}{result.median_mbit_s:>7.0f} Mbit/s  ({spread})")
-    lines += [f"  {name:<14}skipped: {why}" for name, why in benchmark.skipped.items()]
-    if benchmark.ratio is not None:
-        lines.append(f"hipwan reaches {benchmark.ratio:.2f} times wireguard-go.")
-    _report(as_json, "\n".join(lines), **asdict(benchmark))
-
-
-def _lab_name() -> str:
-    return os.environ.get("HIPWAN_LAB") or "default"
-
-
-def _folder(name: str | None = None) -> Folder:
-    if os.geteuid() != 0:
-        raise LabError("the lab makes and enters namespaces, which needs root; use sudo")
-    return Folder.named(name or _lab_name())
-
-
-def _prepare_to_build() -> None:
-    if not all(map(find_spec, ("mininet", "os_ken", "pydantic"))):
-        raise LabError("the lab needs the [lab] extra; in a checkout of hipwan, run: pip install '.[lab]'")
-    # Being told to end must clear up a half-built lab, as Ctrl-C does.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-
-
 def _read(file: Path) -> "Scenario":
-    _prepare_to_build()
+    prepare_to_build()
     from hipwan_controller.intent import IntentError
     from hipwan_lab._scenario import read_scenario
 
@@ -255,7 +204,7 @@ def _build(scenario: "Scenario", datapath: str, before_agents: Callable[[Lab], N
     from hipwan_lab._drawing import draw
 
     layout = draw(scenario.intent, scenario.lab, datapath)
-    return build(_folder(), layout, scenario.filename, scenario.text, before_agents)
+    return build(lab_folder(), layout, scenario.filename, scenario.text, before_agents)
 
 
 def _facts(lab: Lab, started: float) -> dict[str, Any]:
@@ -282,11 +231,3 @@ def _directions(facts: dict[str, Any]) -> str:
         f"Login:  {facts['user']} / {facts['password']}\n"
         f"Logs:   {facts['folder']}"
     )
-
-
-def _narrator(*, to_stderr: bool) -> Callable[[str], None]:
-    return lambda line: click.echo(line, err=to_stderr)
-
-
-def _report(as_json: bool, text: str, /, **facts: object) -> None:
-    click.echo(json.dumps(facts, indent=2) if as_json else text)

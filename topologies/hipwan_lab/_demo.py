@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hipwan_lab import _power
 from hipwan_lab._error import LabError
-from hipwan_lab._iperf import tcp_throughput
+from hipwan_lab._iperf import throughput
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER, WAN
 from hipwan_lab._scenario import Scenario
@@ -90,7 +90,7 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
     for talk in talks:
         ping = ["ping", "-q", "-c3", "-i0.2", "-w20", "-p", marker.hex(), str(talk.address)]
         round_trip = lab.run(talk.client, ping).rpartition(" = ")[2].split("/")[1]
-        tcp_throughput(lab, talk.client, talk.server, talk.address, ["--bytes", _TRANSFER])
+        throughput(lab, talk.client, talk.server, talk.address, ["--bytes", _TRANSFER])
         say(f"  {talk.client} -> {talk.server:<12} ping {float(round_trip):.1f} ms, {_TRANSFER}B over TCP")
     _stop_capture(lab)
 

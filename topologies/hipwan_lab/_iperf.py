@@ -1,4 +1,4 @@
-"""One TCP stream between two hosts."""
+"""One iperf3 stream between two hosts."""
 
 import json
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 
 
-def tcp_throughput(lab: Lab, client: str, server: str, address: IPv4Address, options: Sequence[str]) -> float:
-    """Return the megabits a second that arrived."""
+def throughput(lab: Lab, client: str, server: str, address: IPv4Address, options: Sequence[str]) -> float:
+    """Return the megabits a second of payload that arrived, over TCP unless `options` say otherwise."""
     log = lab.disk(server) / "iperf3.log"
     log.unlink(missing_ok=True)
     lab.spawn(server, ["iperf3", "--server", "--one-off", "--forceflush"], log.name)
@@ -23,5 +23,5 @@ def tcp_throughput(lab: Lab, client: str, server: str, address: IPv4Address, opt
     command = ["iperf3", "--client", str(address), "--json", "--connect-timeout", "10000", *options]
     result = json.loads(lab.run(client, command))
     if "error" in result:
-        raise LabError(f"no TCP from {client} to {server}: {result['error']}")
+        raise LabError(f"iperf3 failed from {client} to {server}: {result['error']}")
     return float(result["end"]["sum_received"]["bits_per_second"]) / 1e6

@@ -15,6 +15,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from hipwan_channel import decode
 from hipwan_lab._ending import end
@@ -140,6 +141,13 @@ class Lab:
             raise LabError(f"{data / 'admin.env'} holds no token; take the lab down and up again")
         url = f"https://127.0.0.1:{port or self.folder.port.read_text()}"
         return {"HIPWAN_URL": url, "HIPWAN_TOKEN": token[1], "HIPWAN_CA": str(data / "ca.pem")}
+
+    def agent_status(self, switch: str) -> dict[str, Any]:
+        """What a switch's agent last published; empty if it has not yet."""
+        try:
+            return dict(json.loads((self.disk(switch) / "run/status.json").read_text()))
+        except FileNotFoundError:
+            return {}
 
     def password(self) -> str:
         return (self.disk("controller") / "data" / "admin-password").read_text().strip()

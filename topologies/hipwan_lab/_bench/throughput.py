@@ -9,7 +9,7 @@ from ipaddress import IPv4Address
 from hipwan_lab import _power, _rest
 from hipwan_lab._building import build, require
 from hipwan_lab._drawing import draw
-from hipwan_lab._iperf import tcp_throughput
+from hipwan_lab._iperf import throughput
 from hipwan_lab._lab import Folder, Lab, search_path
 from hipwan_lab._scenario import Host, read_scenario
 
@@ -69,7 +69,7 @@ def bench(folder: Folder, datapath: str, seconds: int, runs: int, say: Callable[
         for run in range(1, runs + 1):
             for each in contenders:
                 lab.run(each.client, ["ping", "-c1", "-w20", str(each.address)])
-                speed = tcp_throughput(lab, each.client, each.server, each.address, ["-O1", f"-t{seconds}"])
+                speed = throughput(lab, each.client, each.server, each.address, ["-O1", f"-t{seconds}"])
                 speeds[each.name].append(round(speed))
                 say(f"Run {run} of {runs}: {each.name} {speed:.0f} Mbit/s")
         datapath = _rest.call(lab, "GET", "status")["switches"][0]["datapath"]

@@ -1,0 +1,1 @@
+"""The benchmarks. Each builds a lab of its own, measures, and judges nothing."""
