@@ -161,10 +161,8 @@ class _Survey:
         for name, network in self._desired.intent.networks.items():
             for a, b in combinations(sorted(self._sites[name]) if network.mesh else (), 2):
                 if not self._permits(a, b):
-                    yield (
-                        a,
-                        f"{a} and {b} cannot talk in mesh network {name}, because the firewall denies their tunnel",
-                    )
+                    cause = "the firewall denies their tunnel"
+                    yield a, f"{a} and {b} cannot talk in mesh network {name}, because {cause}"
 
     def _is_broken(self, hub: str) -> bool:
         return any(hub in path for path in self._broken)

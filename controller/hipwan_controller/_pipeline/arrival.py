@@ -36,7 +36,7 @@ from hipwan_controller._pipeline.tables import (
 _EXPECTED = {
     Side.UPLINK: {Kind.DOWN: Mode.UNICAST},
     Side.SPOKE: {Kind.UP: Mode.UNICAST, Kind.UP_FLOOD: Mode.FLOOD, Kind.RETURN: Mode.RETURNED},
-    # A RETURN is flooded as if it came from its source, which an isolated spoke could use to reach the others.
+    # A RETURN is flooded as if from its source, which would lead to other spokes. `learning` takes this one.
     Side.ISOLATED: {Kind.UP: Mode.UNICAST, Kind.UP_FLOOD: Mode.FLOOD},
     Side.HUB: {Kind.ACROSS: Mode.UNICAST, Kind.ACROSS_FLOOD: Mode.FLOOD, Kind.BOUNCE: Mode.RETURNED},
 }
@@ -60,9 +60,17 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
                 *_accept(mode),
             )
     yield from _floods_from_hubs(bridge)
-    # The kernel turns a frame round to say "too big", and so gives it a label that was meant for the far end.
-    for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG) if bridge.datapath is Datapath.KERNEL else ():
-        yield flow("the kernel found a frame too big", Table.ARRIVAL, 10, too_big, *_accept(Mode.NOTICE))
+    if bridge.datapath is Datapath.KERNEL:
+        yield from _notices()
+
+
+def _notices() -> Iterator[Flow]:
+    """The kernel turns a frame round to say "too big", and so gives it a label meant for the far end."""
+    rule, from_isolated = "the kernel found a frame too big", match({FROM_SIDE: Side.HUB, KIND: Kind.DOWN})
+    for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG):
+        yield flow(rule, Table.ARRIVAL, 10, too_big, *_accept(Mode.NOTICE))
+        # Hubs flood an isolated spoke's own "too big" to each other, so this can only be the kernel's.
+        yield flow(rule, Table.ARRIVAL, 110, too_big | from_isolated, *_accept(Mode.NOTICE))
 
 
 def _accept(mode: Mode) -> tuple[Action, ...]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from hipwan_channel import LocalTable
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
+    IPV4_TOO_BIG,
+    IPV6_TOO_BIG,
     Action,
     FirstAlive,
     Flow,
@@ -81,6 +83,11 @@ def _decisions() -> Iterator[Flow]:
             yield decide(rule, 200, {FROM_SIDE: source, TO_SIDE: target}, *hub, *_send(kind))
     for source in (Side.ISOLATED, Side.HUB_OF_ISOLATED):
         yield decide("spokes are isolated", 200, {FROM_SIDE: source, TO_SIDE: Side.ISOLATED})
+    for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG):
+        across = match({FROM_SIDE: Side.ISOLATED, TO_SIDE: Side.HUB}) | too_big
+        yield flow(
+            "the next hub would take this for its kernel's notice", Table.DECISION, 250, across, *_FLOOD
+        )
     yield decide("a notice is not worth a flood", 150, {MODE: Mode.NOTICE})
     for source in _ORIGINS:
         # A spoke floods its own LANs, and leaves it to its hub whether the other sites need to see this.

@@ -1,6 +1,6 @@
 """Learning where hosts are, in the switch and without the controller.
 
-Open vSwitch replays a cached flow's `learn` long after the frames have passed, which could undo a host's move.
+Open vSwitch replays a cached flow's `learn` long after the frames have passed, which can undo a host's move.
 So steady traffic only refreshes FRESH, which is keyed by port, and harmless to replay. PLACES is written only
 for a source that is new on its port, and after a move LOCKS shuts out the stragglers for a second.
 """
@@ -55,6 +55,8 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
             if tunnel.learns:
                 yield _refresh(segment, here, tunnel.place, tunnel.place, 0)
                 yield from _novelty(segment, tunnel.place, tunnel.side)
+                if tunnel.side is Side.ISOLATED:
+                    yield _disown(segment, here, tunnel.place)
             else:
                 rule = "a drained hub learns nothing from its spokes"
                 yield flow(rule, Table.LEARNING, 100, here, *_FLOOD_IT, Resubmit(Table.FORWARDING))
@@ -82,14 +84,25 @@ def _cookie(segment: Segment, port_id: int) -> int:
     return LOCAL_COOKIE | segment.number << 20 | port_id
 
 
-def _refresh(segment: Segment, here: Match, place: int, port_id: int, limit: int) -> Flow:
-    fresh = Learn(
+def _fresh(segment: Segment, place: int, port_id: int) -> Learn:
+    return Learn(
         table=LocalTable.FRESH,
         cookie=_cookie(segment, port_id),
         matches=(*_HOST, (Bits(PORT, 32), place)),
         loads=_YES,
         hard_timeout=segment.network.ageing_s,
     )
+
+
+def _disown(segment: Segment, here: Match, place: int) -> Flow:
+    """The frame that an isolated spoke returns is lost, but the next one for that host is flooded."""
+    stale = replace(_fresh(segment, place, place), loads=())
+    rule = f"an isolated spoke of {segment} does not have the destination"
+    return flow(rule, Table.ARRIVAL, 100, here | match({KIND: Kind.RETURN}), copy("eth_dst", MAC, 48), stale)
+
+
+def _refresh(segment: Segment, here: Match, place: int, port_id: int, limit: int) -> Flow:
+    fresh = _fresh(segment, place, port_id)
     if limit:
         fresh = replace(fresh, limit=limit, result=ANSWER)
     source = copy("eth_src", MAC, 48)

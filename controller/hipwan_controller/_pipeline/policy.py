@@ -1,16 +1,17 @@
-"""What a network refuses, from a LAN and again from a tunnel, before it learns from a frame or forwards it."""
+"""What a network refuses, from a LAN and again from a tunnel, and which frames it learns from."""
 
 from collections.abc import Iterator
 
-from hipwan_channel import Datapath
 from hipwan_controller._pipeline import acl
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
     GROUP_ADDRESS,
     IPV4_TOO_BIG,
     IPV6_TOO_BIG,
+    TAGGED,
     Flow,
     Resubmit,
+    SetField,
     copy,
     flow,
     match,
@@ -24,6 +25,7 @@ from hipwan_controller._pipeline.tables import (
     MAC,
     MODE,
     NETWORK,
+    TO_SIDE,
     Mode,
     Side,
     Table,
@@ -31,6 +33,8 @@ from hipwan_controller._pipeline.tables import (
 
 # IEEE 802.1D, and Cisco's per-VLAN spanning tree.
 _BPDUS = (match(eth_dst="01:80:c2:00:00:00"), match(eth_dst="01:00:0c:cc:cc:cd"))
+# A tag beyond the two that Open vSwitch parses shows as the EtherType.
+_STILL_TAGGED = (match(vlan_vid=(TAGGED, TAGGED)), match(eth_type=0x8100), match(eth_type=0x88A8))
 _ADDRESS_ASSIGNMENT = (
     *(match(eth_type=0x0800, ip_proto=17, udp_dst=port) for port in (67, 68)),
     match(eth_type=0x86DD, ip_proto=17, udp_dst=(546, 0xFFFE)),
@@ -40,6 +44,9 @@ _ADDRESS_ASSIGNMENT = (
 
 def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     yield flow("a source cannot be a group address", Table.FILTER, 300, match(eth_src=GROUP_ADDRESS))
+    # On an untagged port, a second tag would lead into whichever network has that VLAN of the interface.
+    for tagged in _STILL_TAGGED:
+        yield flow("a tunnel may bring one tag at most", Table.FILTER, 300, tagged)
     for segment in bridge.segments:
         yield from _filter(segment)
         yield from acl.flows(segment)
@@ -76,9 +83,19 @@ def _verdicts(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     yield flow(
         "a returned frame teaches nothing", Table.VERDICT, 300, match({MODE: Mode.RETURNED}), *find_source
     )
-    # The kernel sends it in the name of a host that may be anywhere.
-    for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG) if bridge.datapath is Datapath.KERNEL else ():
+    yield flow("a frame from a LAN is accepted", Table.VERDICT, 220, match({FROM_SIDE: Side.LAN}), learn)
+    # The kernel of any switch on the way sends it, in the name of a host that may be anywhere.
+    for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG):
         yield flow('"too big" teaches nothing', Table.VERDICT, 200, too_big, forward)
+    # A hub with stale news can lead a frame back to its own spoke, where its source must not seem to move.
+    down = match({FROM_SIDE: Side.UPLINK, MODE: Mode.UNICAST})
+    find_destination = (copy("eth_dst", MAC, 48), Resubmit(Table.LOOKUP), Resubmit(Table.DELIVERABLE))
+    yield flow("is a hub's unicast for this site?", Table.VERDICT, 100, down, *find_destination)
+    here = match({TO_SIDE: Side.LAN})
+    yield flow("the destination is at this site", Table.DELIVERABLE, 100, here, SetField(ANSWER, 1), learn)
+    yield flow(
+        "a frame that goes back teaches nothing", Table.DELIVERABLE, 0, match(), Resubmit(Table.DECISION)
+    )
     for segment, lan in bridge.lans():
         if lan.port and lan.port.broadcast_limit is not None:
             yield flow(

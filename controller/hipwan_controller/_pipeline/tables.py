@@ -5,6 +5,7 @@
                                                                               ↓                  ↓
                     LEARNING → SOURCE → FORWARDING → DECISION → DELIVER, TO_TUNNELS, or FLOOD to both
 
+A spoke passes its hubs' unicast through DELIVERABLE, which skips LEARNING for a frame that must go back.
 The other tables answer a question in a register, and return. Between admission and the way out, a frame has
 no tag.
 """
@@ -29,6 +30,7 @@ class Table(IntEnum):
     LISTENING = 16
     FILTER = 20
     VERDICT = 22
+    DELIVERABLE = 24
     LEARNING = 30
     SOURCE = 32
     NOVELTY = 34
@@ -77,7 +79,8 @@ DEAD = 0xFFFF
 class Kind(IntEnum):
     """How far a frame has come. No switch sends on a kind that could lead back to the one that it received.
 
-    So frames cannot loop even between switches that run different revisions, and disagree on who is a hub.
+    So frames cannot loop even between switches that run two revisions, and disagree on who is a hub. One kind
+    follows itself: an isolated spoke's frame goes to the next hub as DOWN, and on from there as DOWN.
     """
 
     UP = 0
