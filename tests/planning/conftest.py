@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hipwan_channel import Datapath
 from tests.planning.open_vswitch import OpenVswitch
 
 
@@ -18,3 +19,8 @@ def shared_ovs():
 def ovs(shared_ovs):
     shared_ovs.clear()
     return shared_ovs
+
+
+@pytest.fixture(params=Datapath)
+def datapath(request):
+    return request.param

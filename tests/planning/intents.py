@@ -51,6 +51,26 @@ networks:
 """
 
 
+def plant(*, network="", port="", ports=(), rest=""):
+    """Two hubs and three spokes, each with lan0 in one network. Ohio's port gets the keys in `port`."""
+    lines = (
+        f"{{switch: ohio, interface: lan0, {port}}}",
+        "{switch: [east, west, idaho, utah], interface: lan0}",
+        *ports,
+    )
+    return f"""
+switches:
+  east: {{role: hub}}
+  west: {{role: hub}}
+  ohio: {{hubs: [east, west]}}
+  idaho: {{hubs: [west, east]}}
+  utah: {{hubs: [east, west]}}
+networks:
+  plant: {{ports: [{", ".join(lines)}], {network}}}
+{rest}
+"""
+
+
 @cache
 def enrolment(number):
     identity = PrivateIdentity.generate(KeyType.P256).public

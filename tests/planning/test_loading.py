@@ -2,13 +2,10 @@
 
 import pytest
 
-from hipwan_channel import Datapath
 from tests.planning.intents import EVERY_FEATURE, planner_of
 from tests.planning.open_vswitch import BRIDGE
 
 CHANGES = {"OFPBundleAddMsg", "OFPMeterMod"}
-
-each_back_end = pytest.mark.parametrize("datapath", Datapath)
 
 
 def program_of(switch, datapath):
@@ -19,7 +16,6 @@ def dump(ovs):
     return sorted(ovs.ofctl("--no-stats", "dump-flows", BRIDGE).splitlines())
 
 
-@each_back_end
 @pytest.mark.parametrize("switch", ["east", "north", "ohio", "utah"])
 def test_switch_takes_its_program_and_a_new_connection_finds_nothing_to_change(ovs, switch, datapath):
     program = program_of(switch, datapath)
@@ -29,7 +25,6 @@ def test_switch_takes_its_program_and_a_new_connection_finds_nothing_to_change(o
     assert not ovs.program(program) & CHANGES
 
 
-@each_back_end
 @pytest.mark.parametrize("switch", ["east", "ohio"])
 def test_flows_restored_from_a_dump_need_no_change(ovs, switch, datapath):
     program = program_of(switch, datapath)
@@ -41,7 +36,6 @@ def test_flows_restored_from_a_dump_need_no_change(ovs, switch, datapath):
     assert not ovs.program(program) & CHANGES
 
 
-@each_back_end
 def test_applying_and_reverting_leaves_identical_tables(ovs, datapath):
     program = program_of("ohio", datapath)
     ovs.program(program)
