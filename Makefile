@@ -3,8 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 
-.PHONY: help setup demo test lint test-engine test-userspace test-kernel test-install bench
-.NOTPARALLEL:
+.PHONY: help setup demo test lint test-engine test-userspace test-kernel test-kernel-all test-install bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -16,7 +15,9 @@ demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up
 	@scripts/setup tools product
 	@.venv/bin/hipwan-lab demo topologies/demo.yaml $(if $(filter-out 0,$(ONCE)),--once)
 
-test: setup lint test-engine test-kernel test-userspace ## Install what is missing; run lint, types and all tests
+test: setup ## Install what is missing; run lint, types and all tests
+	@$(MAKE) --no-print-directory --jobs=1 lint test-engine
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going test-kernel test-userspace
 
 lint: ## Linters and the type checker
 	.venv/bin/ruff check .
@@ -33,6 +34,9 @@ test-userspace: ## Every Python test that needs no ESP in the kernel
 	.venv/bin/pytest -m 'not kernel'
 
 test-kernel: ## The kernel back end, in QEMU unless this machine's kernel can run it
+	.venv/bin/python -m tests.guest pytest -m 'kernel and not long'
+
+test-kernel-all: setup ## Every scenario on the kernel back end; takes half an hour in QEMU
 	.venv/bin/python -m tests.guest pytest -m kernel
 
 test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout

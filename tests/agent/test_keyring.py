@@ -5,10 +5,9 @@ from ipaddress import IPv4Address
 
 import pytest
 
-from hipwan_agent import _keying
 from hipwan_agent._backends.interface import BackendError
 from hipwan_agent._keying import Keyring
-from hipwan_channel import Grant, HipReceived, InstallSa, Keying, SendHip, Tunnel
+from hipwan_channel import HipReceived, InstallSa, Keying, SendHip, Tunnel
 from hipwan_hip import Endpoint, Host, PrivateIdentity
 
 OWN, PEER, STRANGER = (PrivateIdentity.generate() for _ in range(3))
@@ -47,8 +46,7 @@ def install(spi):
 
 
 @pytest.fixture
-def granted(monkeypatch):
-    monkeypatch.setattr(_keying, "_REGRANT_PAUSE", 0)
+def granted():
     backend, heard = Recorder(), []
     keyring = Keyring(OWN, backend)
     keyring.set_peers(
@@ -72,8 +70,7 @@ def test_a_packet_never_leaves_after_the_install_before_it_failed(granted):
     backend.broken = True
     asyncio.run(keyring.carry_out(Keying(epoch=heard[0].epoch, orders=(install(300), send(i1(OWN, PEER))))))
     assert backend.done == []
-    assert isinstance(heard[1], Grant)
-    assert heard[1].epoch > heard[0].epoch
+    assert not keyring.has_owner
 
 
 @pytest.mark.parametrize("packet", [i1(STRANGER, PEER), i1(OWN, STRANGER), b"sign this, please" * 8])
@@ -92,3 +89,15 @@ def test_strangers_are_not_relayed_and_peers_only_so_fast(granted):
     for _ in range(2000):
         keyring.relay(packet, THERE)
     assert 2 <= sum(isinstance(message, HipReceived) for message in heard) < 1000
+
+
+@pytest.mark.parametrize("sources", [1, 200])
+def test_a_flood_in_a_peers_name_leaves_room_for_the_peer(granted, sources):
+    keyring, _, heard = granted
+    keyring.dial(PEER.hit, THERE)
+    packet = i1(PEER, OWN)
+    for number in range(2000):
+        keyring.relay(packet, Endpoint(IPv4Address("198.51.100.1") + number % sources, 10500))
+    assert keyring.throttle.refused > 1000
+    keyring.relay(packet, THERE)
+    assert heard[-1] == HipReceived(packet=packet, address=THERE.address, port=THERE.port)

@@ -8,7 +8,7 @@ import click
 from tests.guest import GuestError, image, machine
 
 _PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
-_TIME_LIMIT = 1800
+_TIME_LIMIT = 3600
 
 
 @click.group()

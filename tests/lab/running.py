@@ -10,6 +10,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from hipwan_channel import LocalTable
 from hipwan_lab import _power, _rest
 from hipwan_lab._lab import Folder, Lab
 from tests.waiting import wait_until
@@ -54,6 +55,7 @@ class RunningLab:
             return all(s["revision"] == revision for s in self.status()["switches"] if s["online"])
 
         wait_until(applied, f"revision {revision}", PATIENCE)
+        self._await_gates()
 
     def status(self):
         return _rest.call(self.lab, "GET", "status")
@@ -74,6 +76,14 @@ class RunningLab:
             return switches and all(tunnel["state"] == "up" for tunnel in status["tunnels"])
 
         wait_until(settled, "every switch and tunnel to be up", PATIENCE)
+        self._await_gates()
+
+    def _await_gates(self):
+        def decided():
+            online = (self.agent_status(s["name"]) for s in self.status()["switches"] if s["online"])
+            return all(status and not status["listening"] for status in online)
+
+        wait_until(decided, "every LAN port to have listened", PATIENCE)
 
     def agent_status(self, switch):
         """What `hipwan-agent status` would show, without the cost of starting it."""
@@ -90,6 +100,22 @@ class RunningLab:
             switch, "ovs-ofctl", "-OOpenFlow14", "dump-flows", "hipwan0", *selection
         ).splitlines()[1:]
 
+    def planned_flows(self, switch):
+        return sorted(
+            self.run(
+                switch,
+                "ovs-ofctl",
+                "-OOpenFlow14",
+                "--no-stats",
+                "dump-flows",
+                "hipwan0",
+                f"cookie=0/{1 << 63}",
+            ).splitlines()
+        )
+
+    def knows(self, switch, mac):
+        return bool(self.flows(switch, f"table={LocalTable.PLACES:d},metadata=0x{mac.hex()}"))
+
     def log(self, node, name):
         return (self.lab.disk(node) / name).read_text()
 
@@ -104,6 +130,16 @@ class RunningLab:
         for pid in doomed:
             self.lab.kill(pid)
         wait_until(lambda: doomed.isdisjoint(self.lab.processes(node)), f"{program} to end")
+
+    def stop(self, *nodes):
+        for node in nodes:
+            _power.stop(self.lab, node)
+
+    def start(self, *nodes):
+        """Start those of the nodes that are off."""
+        for node in nodes:
+            if (self.lab.disk(node) / "off").exists():
+                _power.start(self.lab, node)
 
     def start_agent(self, switch):
         _power.start_agent(self.lab, switch)

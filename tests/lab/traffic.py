@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import secrets
 import select
 import socket
 import struct
@@ -163,3 +164,46 @@ def transfer(lab, client, server, address, megabytes, block=None):
                 connection.sendall(data)
         receiving.result()
     return sent.hexdigest(), arrived.hexdigest()
+
+
+class Stream(_Background):
+    """Numbered frames from one host, for as long as the block lasts."""
+
+    def __init__(self, lab, host, destination=BROADCAST, rate=50, source=None, tags=()):
+        self.marker = secrets.token_bytes(12)
+        self.sent = 0
+        self._head = frame(self.marker, source or mac_of(lab, host), destination, tags=tags)[
+            : 26 + 4 * len(tags)
+        ]
+        self._interval = 1 / rate
+        self._socket = lab.socket(host, socket.AF_PACKET, socket.SOCK_RAW)
+        self._socket.bind(("eth0", 0))
+
+    def numbers(self, capture):
+        return [int.from_bytes(each.partition(self.marker)[2][:4]) for each in capture.holding(self.marker)]
+
+    def wait_until_at(self, *captures):
+        """Wait until frames that are sent from now on arrive."""
+        start = self.sent
+        for capture in captures:
+            wait_until(
+                lambda c=capture: sum(n >= start for n in self.numbers(c)) >= 5, "the stream", PATIENCE
+            )
+
+    def _run(self):
+        while not self._stopping.wait(self._interval):
+            with suppress(OSError):
+                self._socket.send((self._head + self.sent.to_bytes(4)).ljust(64, b"\0"))
+            self.sent += 1
+
+
+def delivered(lab, sender, receiver, *frames, then):
+    """Send the frames and last `then`, which must arrive, and return which of the frames have."""
+    with Capture(lab, receiver) as capture:
+        send(lab, sender, *frames, then)
+        capture.wait_for(then[-30:])
+    return [bool(capture.holding(each[-30:])) for each in frames]
+
+
+def unique(source, destination=BROADCAST, **details):
+    return frame(secrets.token_bytes(46), source, destination, **details)

@@ -25,8 +25,8 @@ async def read_acl_counters(planner: Planner, switches: Mapping[str, LiveSwitch]
     ):
         holders |= {site, *planner.topology.hubs.get(site, ())}
 
-    names = sorted(holders)
-    answers = await asyncio.gather(*(_ask(switches.get(name)) for name in names))
+    names = sorted(holders & switches.keys())
+    answers = await asyncio.gather(*(_ask(switches[name]) for name in names))
     frames = sum((answer for answer in answers if answer is not None), Counter[int]())
 
     def hits(network: Network, port: Port | None, rule: int | None) -> AclHits:
@@ -51,8 +51,8 @@ def _acls_of(network: Network) -> Iterator[tuple[Port | None, MacAcl]]:
     yield from ((port, port.mac_acl) for port in network.ports if port.mac_acl)
 
 
-async def _ask(switch: LiveSwitch | None) -> Counter[int] | None:
-    if switch is None or switch.agent is None or switch.tables is None:
+async def _ask(switch: LiveSwitch) -> Counter[int] | None:
+    if switch.agent is None or switch.tables is None:
         return None
     try:
         return await asyncio.wait_for(switch.tables.count(Table.ACL), _PATIENCE)

@@ -1,6 +1,5 @@
 """Changing the intent of a running network."""
 
-import re
 import secrets
 
 import pytest
@@ -12,6 +11,14 @@ from tests.waiting import wait_until
 SWITCHES = ("east", "ohio", "idaho", "texas")
 SCADA, HMI, HISTORIAN = "198.18.0.2", "198.18.0.3", "198.18.0.4"
 ALL_SITES = "      - {switch: [east, ohio, idaho, texas], interface: lan0}\n"
+
+
+FOREIGN = (
+    "priority=999,ip,nw_dst=198.18.0.0/24,actions=normal",
+    "table=7,actions=goto_table:9",
+    "table=7,priority=9,ip,nw_ttl=1,actions=drop",
+    "table=7,priority=8,ip,ip_frag=yes,actions=drop",
+)
 
 
 def with_ports(ports):
@@ -33,13 +40,8 @@ def _restore_the_intent(lab):
     lab.apply(DEMO.read_text())
 
 
-def planned_flows(lab, switch):
-    flows = lab.flows(switch, "cookie=0/0x8000000000000000")
-    return sorted(re.sub(r"(duration|n_packets|n_bytes)=\S+ ", "", flow) for flow in flows)
-
-
 def learned(lab, switch, host):
-    return any(mac_of(lab, host).hex(":") in flow for flow in lab.flows(switch, "table=30"))
+    return lab.knows(switch, mac_of(lab, host))
 
 
 def test_two_networks_on_one_hub_stay_apart(lab):
@@ -57,9 +59,7 @@ def test_two_networks_on_one_hub_stay_apart(lab):
 def test_a_hub_takes_from_a_spoke_only_the_networks_of_that_spoke(lab):
     lab.apply(SPLIT)
     (tunnel,) = lab.wiring("texas")["tunnels"]
-    (own,) = {
-        int(n) for flow in lab.flows("texas", "table=0") for n in re.findall(r"dl_vlan=([1-9]\d*)", flow)
-    }
+    (own,) = {gate["domain"] >> 12 for gate in lab.wiring("texas")["gates"]}
     frames = {
         label: frame(secrets.token_bytes(16), bytes.fromhex("0200000000ee")) for label in range(own + 1)
     }
@@ -77,13 +77,13 @@ def test_a_hub_takes_from_a_spoke_only_the_networks_of_that_spoke(lab):
 def test_a_change_elsewhere_loses_no_packet_and_reverting_it_restores_every_table(lab):
     for host in (SCADA, HMI):
         reach(lab, "plc", host)
-    before = {switch: planned_flows(lab, switch) for switch in SWITCHES}
+    before = {switch: lab.planned_flows(switch) for switch in SWITCHES}
     with Pings(lab, "plc", SCADA, rate=500) as pings:
         lab.apply(SPLIT)
-        assert planned_flows(lab, "east") != before["east"]
+        assert lab.planned_flows("east") != before["east"]
         lab.apply(DEMO.read_text())
         assert pings.lost() == []
-    assert {switch: planned_flows(lab, switch) for switch in SWITCHES} == before
+    assert {switch: lab.planned_flows(switch) for switch in SWITCHES} == before
 
 
 def test_a_port_that_leaves_takes_its_learned_hosts_along_and_no_others(lab):
@@ -105,41 +105,73 @@ def test_a_switch_that_leaves_the_intent_is_emptied_and_may_return(lab):
 
 
 def test_flows_that_are_not_in_the_plan_are_put_right_on_connect(lab):
-    before = planned_flows(lab, "ohio")
+    before = lab.planned_flows("ohio")
     lab.kill("controller", "hipwan serve")
-    for flow in ("priority=999,ip,nw_dst=198.18.0.0/24,actions=normal", "table=7,actions=goto_table:9"):
+    lab.kill("ohio", "hipwan-agent")
+    for flow in FOREIGN:
         lab.run("ohio", "ovs-ofctl", "-OOpenFlow14", "add-flow", "hipwan0", flow)
     lab.run("ohio", "ovs-ofctl", "-OOpenFlow14", "mod-flows", "hipwan0", "table=40,actions=drop")
+    (lab.lab.disk("ohio") / "data/flows.json").unlink()
     lab.start_controller()
-    wait_until(lambda: planned_flows(lab, "ohio") == before, "the plan to be restored", PATIENCE)
+    lab.start_agent("ohio")
+    wait_until(lambda: lab.planned_flows("ohio") == before, "the plan to be restored", PATIENCE)
+
+
+@pytest.mark.parametrize("controller", ["running", "away"])
+def test_flows_that_are_deleted_or_added_by_hand_are_put_right(lab, controller):
+    before = lab.planned_flows("idaho")
+    if controller == "away":
+        lab.kill("controller", "hipwan serve")
+    try:
+        lab.run(
+            "idaho", "sh", "-c", f"ovs-ofctl del-flows hipwan0 && ovs-ofctl add-flow hipwan0 {FOREIGN[0]}"
+        )
+        wait_until(lambda: lab.planned_flows("idaho") == before, "the plan to be restored", PATIENCE)
+        reach(lab, "plc", SCADA)
+    finally:
+        if controller == "away":
+            lab.start_controller()
 
 
 def test_a_bad_file_is_named_with_its_line_and_changes_nothing(lab, tmp_path):
     text = with_ports(ALL_SITES.replace("ohio", "ohoi"))
     (bad := tmp_path / "plant.yaml").write_text(text)
     line = next(number for number, words in enumerate(text.splitlines(), 1) if "ohoi" in words)
-    before = lab.status()["revision"], lab.hipwan("export").stdout, planned_flows(lab, "ohio")
+    before = lab.status()["revision"], lab.hipwan("export").stdout, lab.planned_flows("ohio")
     refusal = lab.hipwan("apply", bad, check=False)
     assert refusal.returncode == 1
     assert f'plant.yaml:{line}: switch "ohoi" is not defined; did you mean "ohio"?' in refusal.stderr
-    assert (lab.status()["revision"], lab.hipwan("export").stdout, planned_flows(lab, "ohio")) == before
+    assert (lab.status()["revision"], lab.hipwan("export").stdout, lab.planned_flows("ohio")) == before
 
 
 def test_the_wan_interface_is_never_bridged(lab):
     lab.apply(with_ports(ALL_SITES + "      - {switch: ohio, interface: wan0}\n"))
     (alarm,) = wait_until(lambda: lab.alarms("port"), "an alarm", PATIENCE)
     assert alarm["switch"] == "ohio"
-    assert f"wan0 is not in use: it has the address {lab.address('ohio')}" in alarm["message"]
+    assert "wan0 is not in use: it is the WAN" in alarm["message"]
     assert "wan0" not in lab.run("ohio", "ovs-vsctl", "list-ports", "hipwan0")
     assert [port["interface"] for port in lab.wiring("ohio")["ports"]] == ["lan0"]
     reach(lab, "plc", SCADA)
 
 
-def test_a_missing_interface_is_reported_and_picked_up_when_it_appears(lab):
+def test_a_late_interface_is_picked_up_and_let_go_again_if_it_turns_out_to_be_a_wan(lab):
     lab.apply(with_ports(ALL_SITES + "      - {switch: idaho, interface: lan1}\n"))
     (alarm,) = wait_until(lambda: lab.alarms("port"), "an alarm", PATIENCE)
     assert "lan1 is not in use: there is no such interface; this switch has lan0" in alarm["message"]
     lab.run("idaho", "ip", "link", "add", "lan1", "type", "veth", "peer", "name", "far")
-    wait_until(lambda: not lab.alarms("port"), "the alarm to clear", PATIENCE)
-    assert "lan1" in lab.run("idaho", "ovs-vsctl", "list-ports", "hipwan0")
-    lab.run("idaho", "ip", "link", "delete", "lan1")
+
+    def alarm_says(words):
+        wait_until(lambda: any(words in alarm["message"] for alarm in lab.alarms("port")), words, PATIENCE)
+        return "lan1" in lab.run("idaho", "ovs-vsctl", "list-ports", "hipwan0")
+
+    try:
+        assert alarm_says("lan1 has no link")
+        lab.run("idaho", "ip", "link", "set", "far", "up")
+        lab.run("idaho", "ip", "address", "add", "192.0.2.9/29", "dev", "lan1")
+        assert alarm_says("lan1 is in use, but it has the address 192.0.2.9")
+        # As a modem would, once it has dialled.
+        lab.run("idaho", "ip", "route", "add", "default", "via", "192.0.2.10", "metric", "999")
+        assert not alarm_says("lan1 is not in use: it is the WAN")
+        assert lab.run("idaho", "sysctl", "-n", "net.ipv4.conf.lan1.arp_ignore") == "0\n"
+    finally:
+        lab.run("idaho", "ip", "link", "delete", "lan1")

@@ -16,42 +16,6 @@ SCADA = "198.18.0.2"
 TLS_CLIENT_HELLO = b"\x16\x03"
 
 
-@pytest.mark.timeout(900)
-def test_from_power_on_to_power_off_the_wan_holds_hip_esp_and_tls_and_no_cleartext(demo):
-    marker = secrets.token_bytes(16)
-    for switch in SWITCHES:
-        demo.command("stop", switch)
-    # With its neighbour known, the host keeps sending the marker even while no switch is there to carry it.
-    demo.run(
-        "plc", "ip", "neighbour", "replace", SCADA, "lladdr", mac_of(demo, "scada").hex(":"), "dev", "eth0"
-    )
-    try:
-        with Capture(demo, "wan") as capture, Pings(demo, "plc", SCADA, 20, marker * 8) as pings:
-            for switch in SWITCHES:
-                demo.command("start", switch)
-            pings.wait_for_answers(10)
-            with Capture(demo, "scada") as scada:
-                send(demo, "plc", frame(marker * 93, mac_of(demo, "plc")))
-                scada.wait_for(marker * 93)
-            sent, arrived = transfer(demo, "plc", "scada", SCADA, 1, block=marker * 30000)
-            assert arrived == sent
-            for switch in SWITCHES:
-                demo.command("stop", switch)
-    finally:
-        demo.run("plc", "ip", "neighbour", "delete", SCADA, "dev", "eth0")
-        for switch in SWITCHES:
-            demo.command("start", switch, check=False)
-
-    assert not capture.holding(marker)
-    assert not capture.holding(mac_of(demo, "plc"))
-    seen = wan.packets(capture)
-    kinds = {packet.kind for packet in seen} - {"fragment", "ICMP"}
-    assert kinds == {"I1", "R1", "I2", "R2", "ESP", "OpenFlow", "channel"}
-    for kind in ("OpenFlow", "channel"):
-        assert any(p.payload.startswith(TLS_CLIENT_HELLO) for p in seen if p.kind == kind)
-    assert not capture.holding(b'"type"')
-
-
 def dropped(lab, switch, kind):
     return lab.switch(switch)["drops"][kind]
 
@@ -132,3 +96,34 @@ def test_a_switch_neither_answers_nor_routes_for_its_lan(demo):
         demo.run("ohio", "sysctl", "-w", "net.ipv4.ip_forward=0")
     assert not capture.holding(marker)
     assert not [each for each in host.frames if each[6:12] == port]
+
+
+@pytest.mark.timeout(900)
+def test_from_power_on_to_power_off_the_wan_holds_hip_esp_and_tls_and_no_cleartext(demo):
+    marker = secrets.token_bytes(16)
+    demo.stop(*SWITCHES)
+    # With its neighbour known, the host keeps sending the marker even while no switch is there to carry it.
+    demo.run(
+        "plc", "ip", "neighbour", "replace", SCADA, "lladdr", mac_of(demo, "scada").hex(":"), "dev", "eth0"
+    )
+    try:
+        with Capture(demo, "wan") as capture, Pings(demo, "plc", SCADA, 20, marker * 8) as pings:
+            demo.start(*SWITCHES)
+            pings.wait_for_answers(10)
+            with Capture(demo, "scada") as scada:
+                send(demo, "plc", frame(marker * 93, mac_of(demo, "plc")))
+                scada.wait_for(marker * 93)
+            sent, arrived = transfer(demo, "plc", "scada", SCADA, 1, block=marker * 30000)
+            assert arrived == sent
+            demo.stop(*SWITCHES)
+    finally:
+        demo.run("plc", "ip", "neighbour", "delete", SCADA, "dev", "eth0")
+
+    assert not capture.holding(marker)
+    assert not capture.holding(mac_of(demo, "plc"))
+    seen = wan.packets(capture)
+    kinds = {packet.kind for packet in seen} - {"fragment", "ICMP"}
+    assert kinds == {"I1", "R1", "I2", "R2", "ESP", "OpenFlow", "channel"}
+    for kind in ("OpenFlow", "channel"):
+        assert any(p.payload.startswith(TLS_CLIENT_HELLO) for p in seen if p.kind == kind)
+    assert not capture.holding(b'"type"')

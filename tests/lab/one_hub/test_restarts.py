@@ -43,7 +43,7 @@ def watch_flows(lab, switch):
         log.unlink()
         later = [line for report in reports if "(xid=0x0)" in report for line in report.splitlines()[1:]]
         # Hosts are learned all the time, and only their deletion would be the controller's doing.
-        return [line for line in later if "table=30" not in line or "reason=delete" in line]
+        return [line for line in later if not re.search(r"table=10\d", line) or "reason=delete" in line]
 
     return changes
 
@@ -56,7 +56,9 @@ def test_killing_and_restarting_the_controller_loses_no_ping_and_changes_no_flow
     with Pings(demo, "plc", SCADA, rate=100) as pings:
         pings.wait_for_answers(50)
         demo.kill("controller", "hipwan serve")
-        pings.wait_for_answers(200)
+        # The agents key their tunnels themselves, and then hand that back.
+        await_new_keys(demo, before)
+        before = {switch: spis(demo, switch) for switch in SWITCHES}
         logged = len(demo.log("controller", "controller.log"))
         demo.start_controller()
         demo.settle()
@@ -75,6 +77,7 @@ def test_hosts_that_have_never_met_talk_without_a_controller(lab):
         lab.command("start", "controller")
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_killing_and_restarting_an_agent_loses_no_ping(demo):
     reach(demo, "plc", SCADA)

@@ -1,8 +1,10 @@
 """What the controller says of switches and tunnels is what is so."""
 
 import json
+from ipaddress import IPv6Address
 
 from hipwan_channel import HEARTBEAT_INTERVAL, SILENCE_LIMIT
+from tests.lab import wan
 from tests.lab.running import PATIENCE
 from tests.lab.traffic import reach
 from tests.waiting import wait_until
@@ -54,6 +56,26 @@ def test_a_blocked_tunnel_raises_an_alarm_that_says_what_to_open(lab):
         lab.command("heal", "texas", "east")
     reach(lab, "hmi", "198.18.0.2")
     wait_until(lambda: not lab.alarms("tunnel"), "the alarm to clear", PATIENCE)
+
+
+def test_a_flood_of_hip_in_a_spokes_name_is_throttled_and_does_not_keep_it_out(lab):
+    hits = (IPv6Address(lab.switch(name)["hit"]).packed for name in ("idaho", "east"))
+    i1 = bytes(4) + bytes.fromhex("3b05012100000000") + b"".join(hits) + bytes.fromhex("01ff000108000000")
+    before = lab.agent_status("idaho")["tunnels"][0]["outbound_spi"]
+    lab.kill("idaho", "hipwan-agent")
+    lab.start_agent("idaho")
+
+    def keyed_anew():
+        for _ in range(30):
+            wan.inject(lab, "203.0.113.1", lab.address("east"), 10500, i1)
+        status = lab.agent_status("idaho")
+        return (
+            lab.switch("east")["drops"]["throttled"]
+            and status
+            and status["tunnels"][0]["outbound_spi"] != before
+        )
+
+    wait_until(keyed_anew, "a base exchange in spite of the flood", PATIENCE)
 
 
 def test_a_switch_tells_of_itself(lab):

@@ -6,11 +6,14 @@ import struct
 
 import pytest
 
+from hipwan_channel import LocalTable
 from tests.lab import wan
 from tests.lab.running import PATIENCE
 from tests.lab.traffic import Capture, Pings, checksum, frame, mac_of, reach, send, transfer
 from tests.waiting import wait_until
 
+SWITCHES = ("east", "ohio", "idaho", "texas")
+LOCKS = f"table={LocalTable.LOCKS:d}"
 PLC, SCADA = "198.18.0.1", "198.18.0.2"
 
 
@@ -136,7 +139,9 @@ def test_a_full_size_frame_is_delivered_or_its_sender_is_told(demo, kind):
 
 
 def test_known_unicast_is_not_flooded(demo):
-    reach(demo, "plc", SCADA)
+    with Pings(demo, "plc", SCADA, rate=20) as pings:
+        # A host's first frames are flooded, until the switches have dropped the cached flow that did it.
+        pings.wait_for_answers(30)
     marker = secrets.token_bytes(1000)
     with (
         Capture(demo, "wan") as between,
@@ -151,3 +156,27 @@ def test_known_unicast_is_not_flooded(demo):
     assert not historian.holding(marker)
     assert len(wan.esp(between, destination=demo.address("idaho"), longer_than=1000)) >= 20
     assert not wan.esp(between, destination=demo.address("texas"), longer_than=1000)
+
+
+def test_a_busy_host_that_moves_and_sends_one_frame_is_found_from_every_site(demo):
+    wanderer, calls = bytes.fromhex("0200000000aa"), []
+    hosts = {host: mac_of(demo, host) for host in ("plc", "scada", "hmi", "historian")}
+    reach(demo, "hmi", "198.18.0.4")
+    for old, new in (("plc", "hmi"), ("hmi", "plc")):
+        # Cached flows at the old site must not undo the move when they are counted later.
+        with Capture(demo, "historian") as historian:
+            send(demo, old, *[frame(b"busy", wanderer, hosts["historian"])] * 50)
+            historian.wait_for(b"busy")
+        wait_until(lambda: not any(demo.flows(s, LOCKS) for s in SWITCHES), "older moves to settle", PATIENCE)
+        send(demo, old, *[frame(b"busy", wanderer, hosts["historian"])] * 50)
+        with Capture(demo, "historian") as historian:
+            send(demo, old, last := frame(secrets.token_bytes(16), wanderer, hosts["historian"]))
+            historian.wait_for(last)
+            send(demo, new, hello := frame(secrets.token_bytes(16), wanderer, hosts["historian"]))
+            historian.wait_for(hello)
+        wait_until(lambda: not any(demo.flows(s, LOCKS) for s in SWITCHES), "the move to settle", PATIENCE)
+        with Capture(demo, new) as there:
+            for host in hosts.keys() - {new}:
+                calls.append(frame(secrets.token_bytes(16), hosts[host], wanderer))
+                send(demo, host, calls[-1])
+                there.wait_for(calls[-1])

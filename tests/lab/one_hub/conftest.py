@@ -13,11 +13,12 @@ def shared_demo(request):
 @pytest.fixture
 def demo(shared_demo):
     """The demo network on each back end. Tests share it, so each leaves it as it was."""
+    shared_demo.start("east", "ohio", "idaho", "texas")
     shared_demo.settle()
     return shared_demo
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def shared_lab():
     with RunningLab(DEMO) as lab:
         yield lab
@@ -25,6 +26,6 @@ def shared_lab():
 
 @pytest.fixture
 def lab(shared_lab):
-    """The demo network, for what does not depend on the back end. The tests of one module share it."""
+    """The demo network, where the back end does not matter. Tests share this one too."""
     shared_lab.settle()
     return shared_lab

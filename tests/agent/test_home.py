@@ -1,0 +1,53 @@
+"""The agent's data folder. `stored/` has a sample of each format, less its keys, which never changes."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hipwan_agent._error import AgentError
+from hipwan_agent._home import Home
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(shutil.copytree(STORED / "1", tmp_path / "data"), tmp_path / "run")
+
+
+def test_the_first_format_opens_whole(home):
+    membership, wiring, program = home.membership(), home.wiring(), home.program()
+    assert (membership.name, membership.datapath_id, membership.channel_port) == (
+        "ohio",
+        9166113429283951491,
+        6654,
+    )
+    assert membership.hosts == ("controller.example.net", "192.0.2.7")
+    assert [(tunnel.peer, tunnel.host) for tunnel in wiring.tunnels] == [
+        ("east", "203.0.113.3"),
+        ("west", "203.0.113.4"),
+    ]
+    assert (wiring.hubs, wiring.gates[0].interface, wiring.gates[0].key) == (
+        (32769, 32772),
+        "lan0",
+        bytes(32),
+    )
+    assert (program.controller, len(program.flows)) == ("ssl:203.0.113.2:6653", 2)
+
+
+def test_saving_what_is_there_already_spares_the_flash(home):
+    home.save_wiring(home.wiring())
+    before = (home.state / "wiring.json").stat().st_ino
+    home.save_wiring(home.wiring())
+    assert (home.state / "wiring.json").stat().st_ino == before
+
+
+def test_a_damaged_plan_is_ignored_and_a_newer_enrolment_is_refused(home):
+    (home.state / "wiring.json").write_text('{"lsi": "241.')
+    assert home.wiring() is None
+    enrolment = home.state / "enrolment.json"
+    enrolment.write_text(json.dumps(json.loads(enrolment.read_text()) | {"format": 2}))
+    with pytest.raises(AgentError, match="newer agent"):
+        home.membership()
