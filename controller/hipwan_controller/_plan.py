@@ -165,7 +165,12 @@ class Planner:
         if (management := self._switches[switch].management) and management.network == network.name:
             lans.append(LanAttachment(MANAGEMENT_OFPORT, 0, number << 12, None))
         tunnels = (
-            TunnelAttachment(peer, self._ofport_to(peer), side, learns=not self._is_last_resort(switch, peer))
+            TunnelAttachment(
+                peer,
+                self._ofport_to(peer),
+                side,
+                learns=network.mesh or not self._is_last_resort(switch, peer),
+            )
             for peer in sorted(self._links[switch])
             if (side := self._side(switch, peer, network))
         )

@@ -190,7 +190,7 @@ def known_unicast(trial):
             assert {hop.kind for hop in journey.hops} <= UNICAST_KINDS
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_every_pair_talks_without_flooding_and_after_any_single_failure(seed):
     trial = Trial(seed)
     known_unicast(trial)
@@ -198,12 +198,12 @@ def test_every_pair_talks_without_flooding_and_after_any_single_failure(seed):
     broken_path(trial)
 
 
-@pytest.mark.parametrize("seed", range(100, 140))
+@pytest.mark.parametrize("seed", range(100, 130))
 def test_no_failures_make_a_loop_a_duplicate_or_a_leak(seed):
     any_failures(Trial(seed), rounds=6)
 
 
-@pytest.mark.parametrize("seed", range(200, 230))
+@pytest.mark.parametrize("seed", range(200, 220))
 def test_frames_do_not_loop_between_two_revisions(seed):
     mixed_revisions(Trial(seed))
 

@@ -178,6 +178,12 @@ def test_drained_hub_is_the_last_resort_of_its_spokes(datapath):
     assert fabric.send(Lan("ohio"), mac(1), mac(2)).sites.count("idaho") == 1
 
 
+def test_drain_leaves_a_mesh_alone():
+    mesh = plant(network="topology: mesh")
+    calm, draining = (planner_of(mesh, drained=hubs) for hubs in ([], ["east"]))
+    assert draining.plan("east", Datapath.KERNEL).program == calm.plan("east", Datapath.KERNEL).program
+
+
 def test_spokes_of_a_drained_hub_get_a_stand_in_and_no_other_spoke_changes():
     calm, draining = planner_of(star(4, 12)).topology, planner_of(star(4, 12), drained=["h0"]).topology
     for name, hubs in calm.hubs.items():
