@@ -170,6 +170,7 @@ class Planner:
                 self._ofport_to(peer),
                 side,
                 learns=network.mesh or not self._is_last_resort(switch, peer),
+                drained=side is Side.HUB and peer in self.desired.drained and not network.mesh,
             )
             for peer in sorted(self._links[switch])
             if (side := self._side(switch, peer, network))

@@ -13,6 +13,8 @@ from hipwan_agent._ports import SLOW_PATH
 from hipwan_channel import PROBE_ETHERTYPE, Complaint, Gate, LocalTable, Wiring
 
 _BURST = 64
+# A cached flow learns up to half a second late, and ages are rounded down.
+_LEARNING_LAG = 2
 _SO_RCVBUFFORCE = 33
 _BUFFER = 2**21
 
@@ -26,6 +28,7 @@ class Guarding:
         self._gates: tuple[Gate, ...] = ()
         self._carrier: Collection[int] = ()
         self._written: frozenset[tuple[int, int]] = frozenset()
+        self._opened_at: dict[tuple[int, int], float] = {}
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
         self._socket: socket.socket | None = None
@@ -103,17 +106,23 @@ class Guarding:
         frames, wanted = guard.take_frames(), guard.open_gates()
         if changed := wanted != self._written:
             await flows.set_gates(wanted - self._written, self._written - wanted)
+            self._opened_at |= dict.fromkeys(wanted - self._written, time.monotonic())
             self._written = wanted
         for frame in frames:
             with suppress(OSError):
                 slow_path.send(frame)
         for gate in guard.take_handovers():
-            places = await flows.read_places(gate.domain)
-            guard.hand_over(
-                gate, [entry.mac for entry in places if entry.loads != gate.ofport], time.monotonic()
-            )
+            guard.hand_over(gate, await self._hosts_brought_by(gate), time.monotonic())
         if changed or before != guard.undecided():
             self._on_change()
+
+    async def _hosts_brought_by(self, gate: Gate) -> list[bytes]:
+        """Those heard from elsewhere since the gate opened. Before that, the LAN's own hosts were too."""
+        open_for = time.monotonic() - self._opened_at.pop((gate.domain, gate.ofport), float("-inf"))
+        heard = await flows.read_fresh(gate.domain)
+        here = {entry.mac for entry in heard if entry.port == gate.ofport}
+        recent = {entry.mac for entry in heard if entry.since_learned + _LEARNING_LAG < open_for}
+        return sorted(recent - here)
 
     @contextmanager
     def _slow_path(self) -> Iterator[socket.socket]:

@@ -114,7 +114,7 @@ class RunningLab:
         )
 
     def knows(self, switch, mac):
-        return bool(self.flows(switch, f"table={LocalTable.PLACES:d},metadata=0x{mac.hex()}"))
+        return bool(self.flows(switch, f"table={LocalTable.PLACES:d},metadata=0x{mac.hex()}/0xffffffffffff"))
 
     def log(self, node, name):
         return (self.lab.disk(node) / name).read_text()

@@ -38,6 +38,8 @@ class TunnelAttachment:
     side: Side
     learns: bool = True
     """A drained hub learns no hosts from its spokes, so that the other hubs stop sending theirs to it."""
+    drained: bool = False
+    """The peer is a fellow hub, and drained."""
 
     @property
     def place(self) -> int:

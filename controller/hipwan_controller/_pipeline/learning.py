@@ -53,7 +53,8 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
         for tunnel in segment.tunnels:
             here = match({NETWORK: segment.number, FROM: tunnel.place})
             if tunnel.learns:
-                yield _refresh(segment, here, tunnel.place, tunnel.place, 0)
+                # A new cookie forgets the hosts behind a hub as it is drained, the silent ones too.
+                yield _refresh(segment, here, tunnel.place, tunnel.drained << 17 | tunnel.place, 0)
                 yield from _novelty(segment, tunnel.place, tunnel.side)
                 if tunnel.side is Side.ISOLATED:
                     yield _disown(segment, here, tunnel.place)

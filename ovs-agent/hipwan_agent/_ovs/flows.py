@@ -30,7 +30,9 @@ class Entry:
     port: int
     mac: bytes
     loads: int
-    age: float
+    age: int
+    since_learned: int
+    """Like `age`, in whole seconds, but from when it was last learned again."""
 
 
 async def read_planned() -> tuple[str, ...]:
@@ -56,8 +58,8 @@ async def read_watched() -> list[Entry]:
     return await _entries(f"cookie={WATCHED_COOKIE:#x}/-1")
 
 
-async def read_places(domain: int) -> list[Entry]:
-    return await _entries(f"table={LocalTable.PLACES:d},{DOMAIN_REGISTER}={domain}")
+async def read_fresh(domain: int) -> list[Entry]:
+    return await _entries(f"table={LocalTable.FRESH:d},{DOMAIN_REGISTER}={domain}")
 
 
 async def set_gates(opening: Collection[tuple[int, int]], closing: Collection[tuple[int, int]]) -> None:
@@ -93,6 +95,8 @@ async def _entries(selection: str) -> list[Entry]:
         found = re.search(rf"\b{before}{_NUMBER}", line)
         return int(found[1], 0) if found else 0
 
+    # Only Nicira's extension of OpenFlow 1.0 tells `hard_age`.
+    listing = await run("ovs-ofctl", "-OOpenFlow10", "--no-names", "dump-flows", BRIDGE, selection)
     return [
         Entry(
             table=number(line, "table="),
@@ -101,8 +105,9 @@ async def _entries(selection: str) -> list[Entry]:
             mac=number(line, f"{MAC_REGISTER}=").to_bytes(6),
             loads=number(line, "(?:load|set_field):"),
             age=number(line, "duration="),
+            since_learned=number(line, "hard_age=" if "hard_age=" in line else "duration="),
         )
-        for line in (await _ofctl("--no-names", "dump-flows", BRIDGE, selection)).splitlines()
+        for line in listing.splitlines()
         if "cookie=" in line
     ]
 

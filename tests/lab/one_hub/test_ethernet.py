@@ -76,6 +76,10 @@ def test_a_priority_tag_crosses_and_a_vlan_that_the_port_lacks_does_not(demo):
     source, secret = mac_of(demo, "plc"), secrets.token_bytes(46)
     priority_six = frame(secrets.token_bytes(1500), source, ethertype=b"\x88\x92", tags=[0xC000])
     with Capture(demo, "scada") as scada:
+        # The flows that these leave in the cache must not take the frames that follow.
+        for tags in ((), [0xC000]):
+            send(demo, "plc", warming := frame(secrets.token_bytes(46), source, tags=tags))
+            assert scada.wait_for(warming[-46:]) == [warming]
         send(demo, "plc", *(frame(secret, source, tags=tags) for tags in ([1], [20], [0xC000, 20])))
         send(demo, "plc", priority_six)
         assert scada.wait_for(priority_six[18:]) == [priority_six]
