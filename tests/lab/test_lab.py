@@ -6,13 +6,14 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.lab import wan
 from tests.lab.running import DEMO, PATIENCE, RunningLab
-from tests.lab.traffic import Capture, reach, transfer
+from tests.lab.traffic import Capture, frame, mac_of, reach, send, transfer
 from tests.waiting import wait_until
 
 FAR_APART = """
@@ -27,6 +28,9 @@ lab:
     plc: {switch: ohio, interface: lan0, address: 198.18.0.1/24}
     robot: {switch: ohio, interface: lan0, address: [198.18.0.9/24, "2001:db8::9/64"]}
     scada: {switch: idaho, interface: lan0, address: 198.18.0.2/24}
+    left: {switch: ohio, interface: lan1}
+    right: {switch: idaho, interface: lan2}
+  cables: [[ohio/lan1, idaho/lan1], [idaho/lan1, idaho/lan2]]
   nat: {home: [ohio, idaho], office: [east]}
   wan: {mtu: 1400, delay: 20ms}
 """
@@ -61,6 +65,58 @@ def test_the_wan_delays_each_crossing_and_a_lan_does_not_cross_it(far_apart):
         assert far_apart.tunnel("east", "idaho") == "up"
     finally:
         far_apart.command("heal", "ohio")
+
+
+def has_carrier(lab, node, interface):
+    return "LOWER_UP" in lab.run(node, "ip", "link", "show", interface)
+
+
+def crosses(lab, capture, destination):
+    marker = os.urandom(8)
+
+    def arrived():
+        send(lab, "left", frame(marker, mac_of(lab, "left"), bytes.fromhex(destination)))
+        return capture.holding(marker)
+
+    wait_until(arrived, f"a frame to {destination}", PATIENCE)
+
+
+def test_a_chain_of_cables_passes_bpdus_and_multicast_until_one_is_unplugged(far_apart):
+    with Capture(far_apart, "right") as capture:
+        for destination in ("0180c2000000", "0180c2000002", "0180c200000e", "01005e010203"):
+            crosses(far_apart, capture, destination)
+        far_apart.command("unplug", "idaho/lan1", "ohio/lan1")
+        send(far_apart, "left", frame(b"while unplugged", mac_of(far_apart, "left")))
+        far_apart.command("plug", "ohio/lan1", "idaho/lan1")
+        crosses(far_apart, capture, "ffffffffffff")
+    assert not capture.holding(b"while unplugged")
+
+
+@pytest.mark.parametrize("switch", ["ohio", "idaho"], ids=["shared LAN", "one host"])
+def test_an_unplugged_port_loses_its_carrier(far_apart, switch):
+    far_apart.command("unplug", f"{switch}/lan0")
+    assert not has_carrier(far_apart, switch, "lan0")
+    far_apart.command("plug", f"{switch}/lan0")
+    reach(far_apart, "plc", "198.18.0.2")
+
+
+def test_a_one_way_cut_leaves_the_other_way_open(far_apart):
+    def udp(node):
+        end = far_apart.socket(node, socket.AF_INET, socket.SOCK_DGRAM)
+        end.settimeout(PATIENCE)
+        end.bind((far_apart.address(node), 0))
+        return end
+
+    with udp("office") as office, udp("home") as home:
+        far_apart.command("cut", "office", "home", "--one-way")
+        try:
+            office.sendto(b"while cut", home.getsockname())
+            home.sendto(b"the other way", office.getsockname())
+            assert office.recv(64) == b"the other way"
+        finally:
+            far_apart.command("heal", "home", "office")
+        office.sendto(b"healed", home.getsockname())
+        assert home.recv(64) == b"healed"
 
 
 def test_no_cable_and_no_route_leads_out(far_apart):
@@ -104,6 +160,8 @@ def test_exec_passes_on_output_exit_status_and_signals(far_apart):
         (("start", "ohio"), "ohio is running"),
         (("stop", "wan"), "no power switch"),
         (("cut", "plc"), "plc has no uplink"),
+        (("unplug", "ohio/wan0"), 'no LAN port "ohio/wan0"'),
+        (("plug", "ohio/lan1", "idaho/lan2"), "no cable joins"),
         (("up", DEMO), "already up"),
     ],
 )
@@ -152,11 +210,41 @@ def test_down_removes_all_that_up_made_and_leaves_other_labs_alone(far_apart, tm
     reach(far_apart, "plc", "198.18.0.2")
 
 
+def test_commands_that_overlap_neither_hang_nor_remove_each_others_lab(tmp_path):
+    (file := tmp_path / "empty.yaml").write_text("switches: {}")
+    words = [Path(sys.executable).with_name("hipwan-lab"), "exec", "wan", "--", "sh", "-c", "echo; sleep 600"]
+    lab = RunningLab(file)
+    with (
+        lab,
+        subprocess.Popen(words, env=os.environ | {"HIPWAN_LAB": lab.name}, stdout=subprocess.PIPE) as run,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        try:
+            run.stdout.readline()
+            run.send_signal(signal.SIGSTOP)
+            (command,) = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
+            assert "is down" in lab.command("down").stdout
+            assert not Path(f"/proc/{command}/ns/net").exists()
+            with pytest.raises(ConnectionRefusedError):
+                socket.create_connection(("127.0.0.1", int(lab.facts["url"].rpartition(":")[2])))
+        finally:
+            run.kill()
+
+        rivals = pool.map(lambda _: lab.command("up", file, check=False), range(2))
+        assert sorted(rival.returncode for rival in rivals) == [0, 1]
+        # This is what a `demo` of the first lab does on Ctrl-C.
+        lab.lab.remove()
+        assert lab.status()["switches"] == []
+
+
 def test_the_demo_shows_hosts_talking_and_only_esp_on_the_wan():
     lab = RunningLab(DEMO)
     facts = json.loads(lab.command("demo", DEMO, "--once", "--json").stdout)
     assert facts["wan_packets"]["ESP"] > 100
     assert facts["wan_packets"]["other"] == 0
+    assert {tuple(pair) for pair in facts["base_exchanges"]} == {
+        (s, "east") for s in ("ohio", "idaho", "texas")
+    }
     assert not lab.folder.path.exists()
 
 

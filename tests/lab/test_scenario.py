@@ -1,8 +1,11 @@
-"""The `lab:` section of a network file."""
+"""The `lab:` section of a network file, and the benchmarks' arithmetic."""
 
 import pytest
 
 from hipwan_controller.intent import IntentError
+from hipwan_lab._bench.frames import Arrival, broadcast
+from hipwan_lab._bench.tally import Tally, tally
+from hipwan_lab._demo import conversations
 from hipwan_lab._drawing import draw
 from hipwan_lab._scenario import read_scenario
 from tests.lab.running import TOPOLOGIES
@@ -36,6 +39,12 @@ def host(keys):
         ("wan: {mtu: 500}", "1280"),
         ("nat: {home: [east]}", "give it an endpoint"),
         ("nat: {home: [ohio], work: [ohio]}", "behind a NAT already"),
+        ("cables: [[ohio/lan0]]", "its two ends"),
+        ("cables: [[ohio, east/lan0]]", "its two ends"),
+        ("cables: [[ohoi/lan0, east/lan0]]", 'did you mean "ohio"?'),
+        ("cables: [[ohio/wan0, east/lan0]]", 'cannot plug into "wan0"'),
+        ("cables: [[ohio/a, ohio/a]]", "one LAN already"),
+        ("cables: [[ohio/a, ohio/b], [east/a, ohio/b], [ohio/a, east/a]]", "one LAN already"),
         ("datapath: {texas: kernel}", 'switch "texas" is not defined'),
     ],
 )
@@ -61,10 +70,29 @@ def test_a_delay_has_a_unit(text, microseconds):
 
 
 @pytest.mark.parametrize("file", sorted(TOPOLOGIES.glob("*.yaml")), ids=lambda file: file.name)
-def test_every_example_has_a_cable_for_each_host(file):
+def test_every_example_has_a_cable_for_each_host_and_suits_the_demo(file):
     scenario = read_scenario(file.read_bytes(), file.name)
     layout = draw(scenario.intent, scenario.lab, "auto")
     plugged = {
         plug.node for cable in layout.cables for plug in (cable.a, cable.b) if plug.interface == "eth0"
     }
     assert plugged == scenario.lab.hosts.keys()
+    assert conversations(scenario)
+
+
+def test_a_tally_finds_the_worst_receiver_and_every_frame_too_many():
+    sent = [number / 10 for number in range(20)]
+    steady = [Arrival(at + 0.02, number) for number, at in enumerate(sent)]
+    arrivals = {
+        "plc": [Arrival(0.5, 4)],
+        "scada": [*steady[:5], *steady[12:]],
+        "hmi": sorted([*steady, Arrival(0.65, 5), Arrival(0.75, 5)]),
+    }
+    assert tally(broadcast("plc", list(arrivals)), sent, arrivals, 0, 1.95) == Tally(
+        interruption_ms=800, sent=17, lost=7, duplicates=2, returned=1, looped_ms=250
+    )
+
+
+def test_a_stream_that_never_arrives_is_interrupted_throughout():
+    arrivals = {"plc": [], "scada": []}
+    assert tally(broadcast("plc", list(arrivals)), [1, 2], arrivals, 1, 3).interruption_ms == 2000

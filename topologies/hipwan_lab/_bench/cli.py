@@ -29,7 +29,7 @@ def _seconds(name: str, default: int, meaning: str, most: int = 86_400) -> Calla
 
 def _timing_options(command: _Command) -> _Command:
     settle = _seconds("--settle", 2, "Seconds for which all must be well before the next event.", 600)
-    limit = _seconds("--limit", 45, "Seconds after which to give up on an event.", 600)
+    limit = _seconds("--limit", 20, "Seconds after which to give up on an event.", 600)
     return settle(limit(command))
 
 

@@ -86,9 +86,7 @@ class Traffic:
     def __enter__(self) -> Self:
         for each in self._sockets.values():
             self._cleanup.enter_context(each)
-        # Like any real host, even one that goes on to be silent, each station has spoken once.
-        for station in self._macs.keys() - {BROADCAST}:
-            self.send_one(_host_of(station), station, BROADCAST)
+        self.introduce()
         work = self._cleanup.enter_context(ThreadPoolExecutor(1)).submit(self._run)
         self._cleanup.callback(work.result)
         self._cleanup.callback(self._stopping.set)
@@ -96,6 +94,11 @@ class Traffic:
 
     def __exit__(self, *_error: object) -> None:
         self._cleanup.close()
+
+    def introduce(self) -> None:
+        """Have each station speak once, as any real host has, even one that goes on to be silent."""
+        for station in self._macs.keys() - {BROADCAST}:
+            self.send_one(_host_of(station), station, BROADCAST)
 
     def mac(self, station: str) -> str:
         return self._macs[station].hex(":")

@@ -66,7 +66,7 @@ def measure(rig: Rig, timing: Timing) -> Policy:
         ]
         changes = []
         for name, action, doomed in steps:
-            rig.say(name.capitalize())
+            rig.say(f"Measuring: {name}")
             changes.append(_change(trial, name, action, doomed, unrelated))
     return Policy(changes)
 

@@ -48,6 +48,8 @@ class Timing:
 class Event:
     name: str
     recovered: bool
+    stalled: list[str]
+    """The streams that did not flow in the end."""
     seconds: float
     """How long it was watched."""
     streams: dict[str, Tally]
@@ -67,16 +69,21 @@ class Trial:
         until: Callable[[], bool] = lambda: True,
         streams: Sequence[Stream] | None = None,
     ) -> None:
-        """Record an event. It is over once `until` holds and the streams flow, each frame once."""
+        """Record an event. It is over once `until` holds and the streams flow, and none comes back."""
         watched = streams or self.traffic.streams
         start = time.monotonic()
         action()
         recovered = self.settle(lambda: until() and all(map(self._flows, watched)))
         end = time.monotonic()
         tallies = {stream.name: self.tally(stream, start, end) for stream in watched}
-        self.events.append(Event(name, recovered, round(end - start, 1), tallies))
+        stalled = [stream.name for stream in watched if not (recovered or self._flows(stream))]
+        self.events.append(Event(name, recovered, stalled, round(end - start, 1), tallies))
         longest = max(each.interruption_ms for each in tallies.values())
         self._say(f"{name}: {f'interrupted for {longest} ms' if recovered else 'did not recover'}")
+        if stalled:
+            # Or the next event would be blamed for this one's stale addresses.
+            self.traffic.introduce()
+            self.settle(lambda: all(map(self._flows, self.traffic.streams)))
 
     def await_traffic(self) -> None:
         def stalled() -> str | None:
@@ -149,6 +156,6 @@ def table(events: Sequence[Event]) -> str:
         ]
         cells += [sum(each.duplicates for each in kind) for kind in (plain + silent, flooded)]
         cells += [sum(each.returned for each in kind) for kind in (plain + silent, flooded)]
-        verdict = "" if event.recovered else "  did not recover"
+        verdict = "" if event.recovered else "; ".join(["  did not recover", *event.stalled])
         lines.append(f"{event.name:<{width}}  {''.join(f'{cell:>10}' for cell in cells)}{verdict}")
     return "\n".join(lines)
