@@ -195,6 +195,20 @@ def test_frame_that_is_sent_back_to_its_own_spoke_does_not_move_its_source(datap
     assert fabric.send(IDAHO, C, A).lans == [OHIO]
 
 
+def test_returned_frame_does_not_come_home_when_its_source_is_locked_across_a_failback(datapath):
+    fabric = introduce(fabric_of(plant(), datapath), (OHIO, A), (IDAHO, B))
+    fabric.fail(cut=[("ohio", "east")])
+    fabric.fail(blocked=[IDAHO])
+    fabric.wait(4.8)
+    fabric.send(OHIO, A)
+    fabric.wait(0.5)
+    journey = fabric.send(OHIO, A, B)
+    assert Hop("idaho", "west", Kind.RETURN) in journey.hops
+    assert OHIO not in journey.lans
+    fabric.wait(0.6)
+    assert fabric.send(OHIO, A, B).sites == ["east", "utah", "west"]
+
+
 def places(fabric):
     return {name: switch.tables.learned(LocalTable.PLACES) for name, switch in fabric.switches.items()}
 

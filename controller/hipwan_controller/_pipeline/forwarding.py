@@ -104,6 +104,9 @@ def _retracing() -> Iterator[Flow]:
         yield flow(
             "the frame began at this hub", Table.RETRACE, 100, match({TO_SIDE: source}), *pretend, *_FLOOD
         )
+        # If its spoke has changed hub again since, the flood would come round to it through the new one.
+        locked = match({KIND: Kind.RETURN, TO_SIDE: source, ANSWER: 1})
+        yield flow("a source that is locked may have left this hub", Table.RETRACE, 200, locked)
     elsewhere = match({FROM_SIDE: Side.SPOKE, TO_SIDE: Side.HUB})
     yield flow("the frame began at another hub", Table.RETRACE, 100, elsewhere, *_send(Kind.BOUNCE))
     yield flow("a flood might reach the frame's own site", Table.RETRACE, 0, match())

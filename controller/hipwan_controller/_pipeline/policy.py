@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hipwan_channel import LocalTable
 from hipwan_controller._pipeline import acl
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
@@ -12,6 +13,7 @@ from hipwan_controller._pipeline.flows import (
     Flow,
     Resubmit,
     SetField,
+    ask,
     copy,
     flow,
     match,
@@ -79,9 +81,14 @@ def _filter(segment: Segment) -> Iterator[Flow]:
 def _verdicts(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     learn, forward = Resubmit(Table.LEARNING), Resubmit(Table.FORWARDING)
     yield flow("a MAC ACL has denied this frame", Table.VERDICT, 400, match({ANSWER: 0}))
-    find_source = (copy("eth_src", MAC, 48), Resubmit(Table.LOOKUP), Resubmit(Table.RETRACE))
+    find_source = (copy("eth_src", MAC, 48), Resubmit(Table.LOOKUP), *ask(LocalTable.LOCKS, ANSWER))
     yield flow(
-        "a returned frame teaches nothing", Table.VERDICT, 300, match({MODE: Mode.RETURNED}), *find_source
+        "a returned frame teaches nothing",
+        Table.VERDICT,
+        300,
+        match({MODE: Mode.RETURNED}),
+        *find_source,
+        Resubmit(Table.RETRACE),
     )
     yield flow("a frame from a LAN is accepted", Table.VERDICT, 220, match({FROM_SIDE: Side.LAN}), learn)
     # The kernel of any switch on the way sends it, in the name of a host that may be anywhere.
