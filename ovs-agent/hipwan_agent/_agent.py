@@ -146,6 +146,7 @@ class Agent:
                 self._reported = None
                 self._changed.set()
             case Commit():
+                self._switch.note_commit()
                 if message.verified:
                     await self._switch.saved_flows.save(target)
                 self._revision = message.revision

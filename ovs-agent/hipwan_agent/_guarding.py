@@ -3,16 +3,21 @@
 import asyncio
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from hipwan_agent._loopguard import LoopGuard
+from hipwan_agent._loopguard import SHARE_INTERVAL, LoopGuard
 from hipwan_agent._ovs import flows
 from hipwan_agent._ports import SLOW_PATH
 from hipwan_channel import PROBE_ETHERTYPE, Complaint, Gate, LocalTable, Wiring
 
+_GateId = tuple[int, int]
+
 _BURST = 64
+# What the last open gate let in may still be on its way here, and would come out on its own LAN.
+_IN_FLIGHT = 0.2
 # A cached flow learns up to half a second late, and ages are rounded down.
 _LEARNING_LAG = 2
 _SO_RCVBUFFORCE = 33
@@ -27,15 +32,20 @@ class Guarding:
         self._number = 0
         self._gates: tuple[Gate, ...] = ()
         self._carrier: Collection[int] = ()
-        self._written: frozenset[tuple[int, int]] = frozenset()
-        self._opened_at: dict[tuple[int, int], float] = {}
+        self._written: frozenset[_GateId] = frozenset()
+        self._opening: dict[_GateId, float] = {}
+        """When each gate that the guard has opened may be opened in the flows."""
+        self._just_opened: dict[_GateId, float] = {}
+        self._doubtful: dict[_GateId, tuple[float, set[bytes]]] = {}
+        """When each gate opened, and the hosts that were known by then."""
+        self._gates_changed = asyncio.Event()
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
         self._socket: socket.socket | None = None
 
     def update(self, wiring: Wiring, carrier: Collection[int], alive: Collection[int]) -> None:
         """`carrier` and `alive` are the LAN ports and the tunnels that work."""
-        now, adopted = time.monotonic(), frozenset[tuple[int, int]]()
+        now, adopted = time.monotonic(), frozenset[_GateId]()
         if self._guard is None or self._number != wiring.number:
             self._guard, self._number, adopted = (
                 LoopGuard(self._switch, wiring.number),
@@ -91,38 +101,62 @@ class Guarding:
                 self._wake.clear()
                 async with self._turn:
                     await self._step(slow_path)
-                deadline = self._guard.deadline() if self._guard else None
+                deadlines = [*self._opening.values(), self._guard.deadline() if self._guard else None]
+                deadline = min((each for each in deadlines if each is not None), default=None)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(None if deadline is None else deadline - time.monotonic()):
                         await self._wake.wait()
 
+    async def hand_over(self) -> NoReturn:
+        """Tell standbys, and those that gates have yielded to, which hosts the LAN looks for here."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SHARE_INTERVAL):
+                    await self._gates_changed.wait()
+            self._gates_changed.clear()
+            guard, opened = self._guard, self._just_opened.copy()
+            self._just_opened.clear()
+            if guard and ((gates := guard.take_handovers() + guard.seconded()) or opened):
+                heard = defaultdict(list)
+                for entry in await flows.read_fresh():
+                    heard[entry.domain].append(entry)
+                for (domain, ofport), at in opened.items():
+                    self._doubtful[domain, ofport] = at, {entry.mac for entry in heard[domain]}
+                for gate in gates:
+                    self._bequeath(guard, gate, heard[gate.domain])
+                self._wake.set()
+
+    def _bequeath(self, guard: LoopGuard, gate: Gate, heard: list[flows.Entry]) -> None:
+        # While the gate was closed, the LAN's own hosts were heard through the tunnels too.
+        now = time.monotonic()
+        opened_at, doubtful = self._doubtful.get((gate.domain, gate.ofport), (now, set()))
+        remote = [
+            e.mac for e in heard if e.mac not in doubtful or e.since_learned + _LEARNING_LAG < now - opened_at
+        ]
+        guard.hand_over(gate, remote, now, {entry.mac for entry in heard if entry.port == gate.ofport})
+
     async def _step(self, slow_path: socket.socket) -> None:
         if (guard := self._guard) is None:
+            self._opening = {}
             return
         # Whatever waited while the agent was busy must count before a neighbour is given up for dead.
         self._receive(slow_path)
-        before = guard.undecided()
-        guard.expire(time.monotonic())
+        before, now = guard.undecided(), time.monotonic()
+        guard.expire(now)
         frames, wanted = guard.take_frames(), guard.open_gates()
-        if changed := wanted != self._written:
-            await flows.set_gates(wanted - self._written, self._written - wanted)
-            self._opened_at |= dict.fromkeys(wanted - self._written, time.monotonic())
-            self._written = wanted
+        waiting = {gate: self._opening.get(gate, now + _IN_FLIGHT) for gate in wanted - self._written}
+        self._opening = {gate: at for gate, at in waiting.items() if at > now}
+        opening, closing = waiting.keys() - self._opening.keys(), self._written - wanted
+        if opening or closing:
+            await flows.set_gates(opening, closing)
+            self._written = self._written - closing | opening
+            self._just_opened |= dict.fromkeys(opening, now)
+            self._gates_changed.set()
         for frame in frames:
             with suppress(OSError):
                 slow_path.send(frame)
-        for gate in guard.take_handovers():
-            guard.hand_over(gate, await self._hosts_brought_by(gate), time.monotonic())
-        if changed or before != guard.undecided():
+        if opening or closing or before != guard.undecided():
             self._on_change()
-
-    async def _hosts_brought_by(self, gate: Gate) -> list[bytes]:
-        """Those heard from elsewhere since the gate opened. Before that, the LAN's own hosts were too."""
-        open_for = time.monotonic() - self._opened_at.pop((gate.domain, gate.ofport), float("-inf"))
-        heard = await flows.read_fresh(gate.domain)
-        here = {entry.mac for entry in heard if entry.port == gate.ofport}
-        recent = {entry.mac for entry in heard if entry.since_learned + _LEARNING_LAG < open_for}
-        return sorted(recent - here)
 
     @contextmanager
     def _slow_path(self) -> Iterator[socket.socket]:

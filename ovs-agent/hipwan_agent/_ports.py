@@ -1,7 +1,6 @@
 """Making the bridge's ports, and the back end's peers, match the wiring."""
 
 import asyncio
-import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from ipaddress import IPv6Address
@@ -12,7 +11,7 @@ from hipwan_agent._home import Home
 from hipwan_agent._links import Link
 from hipwan_agent._ovs import bridge
 from hipwan_agent._ovs.bridge import Attached, Attachment
-from hipwan_agent._ovs.buffers import enlarge_buffers
+from hipwan_agent._ovs.sockets import mend_sockets
 from hipwan_channel import (
     BFD_MAC,
     MANAGEMENT_OFPORT,
@@ -23,8 +22,6 @@ from hipwan_channel import (
     Tunnel,
     Wiring,
 )
-
-_log = logging.getLogger(__name__)
 
 SLOW_PATH = "hipwan-slow"
 _MANAGEMENT = "hipwan-mgmt"
@@ -44,7 +41,6 @@ class Ports:
         self._backend = backend
         self._management_mac = (b"\x02" + hit.packed[-5:]).hex(":")
         self._lock = asyncio.Lock()
-        self._warned_of_buffers = False
 
     async def rewire(self, wiring: Wiring) -> None:
         async with self._lock:
@@ -88,11 +84,10 @@ class Ports:
         if await bridge.attach_exactly(wanted, before):
             present, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
         await asyncio.to_thread(_tend_interfaces, wiring, before, present, links)
-        if self._backend.datapath is Datapath.USERSPACE:
-            self._enlarge_buffers(present)
+        unmended = self._mend_sockets([port.interface for port in lan], present)
         faults = sorted({**objections, **present.errors}.items())
         self.faults = tuple(PortFault(interface=name, cause=cause) for name, cause in faults)
-        self.complaints = tuple(
+        self.complaints = unmended + tuple(
             Complaint(kind="port", message=f"port {port.interface} is in use, but {link.in_use}; remove that")
             for port in lan
             if (link := links.get(port.interface)) and link.in_use
@@ -116,13 +111,17 @@ class Ports:
         }
         return Attachment(port.name, tunnel.ofport, port.type, dict(port.options), bfd)
 
-    def _enlarge_buffers(self, present: Attached) -> None:
+    def _mend_sockets(self, lan_ports: Collection[str], present: Attached) -> tuple[Complaint, ...]:
         try:
-            enlarge_buffers(present.own)
+            if self._backend.datapath is Datapath.USERSPACE:
+                mend_sockets(lan_ports, present.own)
         except (OSError, ValueError) as error:
-            if not self._warned_of_buffers:
-                _log.warning("TCP will be slow until net.core.rmem_default is 4194304 or more: %s", error)
-            self._warned_of_buffers = True
+            message = (
+                f"cannot reach Open vSwitch's sockets ({error}), so TCP is slow and a frame with two tags "
+                "may change VLAN; the agent needs Linux 5.6 and CAP_SYS_PTRACE"
+            )
+            return (Complaint(kind="port", message=message),)
+        return ()
 
 
 def _tend_interfaces(wiring: Wiring, before: Attached, present: Attached, links: Mapping[str, Link]) -> None:

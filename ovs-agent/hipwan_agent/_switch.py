@@ -54,6 +54,7 @@ class Switch:
         self._own_keying = OwnKeying(membership.name, identity.public, self.keyring)
         self._tunnels = Tunnels()
         self._hub_choice = HubChoice()
+        self._hubs = self.wiring.hubs if self.wiring else ()
         self._written_choice: Choice | None = None
         self._controller: Connection | None = None
         self._keying_by: Connection | None = None
@@ -88,6 +89,7 @@ class Switch:
             self._keep_deciding(tasks),
             self._keep_repairing(),
             self.guarding.work(),
+            self.guarding.hand_over(),
             self._own_keying.work(),
             self.keyring.report_first_use(),
         ):
@@ -111,20 +113,17 @@ class Switch:
             finally:
                 self._follow_wiring()
 
+    def note_commit(self) -> None:
+        """Only now do the flows know the wiring's hubs. A sooner choice would take effect unguarded."""
+        self._hubs = self.wiring.hubs if self.wiring else ()
+        self._stir()
+
     def redial(self, peer: IPv6Address) -> None:
         self._tunnels.owe(peer)
         self._stir()
 
     def report(self) -> Report:
         """Without revision and counters."""
-        wiring, choice = self.wiring, self._hub_choice.choice
-        alive = self._tunnels.alive_since()
-        hubs = (
-            [hub for hub in ((choice.ofport,) if choice else ()) + wiring.hubs if hub in wiring.hubs]
-            if wiring
-            else []
-        )
-        active = next((hub for hub in hubs if hub in alive), None)
         dark = (
             Complaint(kind="port", message=f"port {interface} has no link; check its cable")
             for interface, since in self._dark_since.items()
@@ -134,7 +133,16 @@ class Switch:
             tunnels=self._tunnels.reports(time.monotonic()),
             port_faults=self._ports.faults,
             complaints=(*self.guarding.complaints(), *self._mac_complaints, *self._ports.complaints, *dark),
-            active_hub=next((t.peer for t in wiring.tunnels if t.ofport == active), None) if wiring else None,
+            active_hub=self._active_hub(),
+        )
+
+    def _active_hub(self) -> str | None:
+        chosen = self._hub_choice.choice.ofport if self._hub_choice.choice else None
+        alive = self._tunnels.alive_since()
+        names = {tunnel.ofport: tunnel.peer for tunnel in self.wiring.tunnels} if self.wiring else {}
+        return next(
+            (names.get(hub) for hub in sorted(self._hubs, key=lambda hub: hub != chosen) if hub in alive),
+            None,
         )
 
     def _interface(self, name: str) -> Row:
@@ -201,10 +209,10 @@ class Switch:
                     await self._stirred.wait()
 
     async def _choose_hub(self) -> None:
-        if (wiring := self.wiring) is None or len(wiring.hubs) < 2:
+        if (wiring := self.wiring) is None or len(self._hubs) < 2:
             return
         self._hub_choice.update(
-            wiring.hubs, self._tunnels.alive_since(), wiring.hold_down_ms / 1000, time.monotonic()
+            self._hubs, self._tunnels.alive_since(), wiring.hold_down_ms / 1000, time.monotonic()
         )
         if (choice := self._hub_choice.choice) and choice != self._written_choice:
             await flows.choose_hub(choice.ofport, deaf=choice.deaf)

@@ -53,8 +53,8 @@ def plain_frame(text, length=60):
     return (bytes(MACS)[:12] + b"\x88\xb5" + text).ljust(length, b".")
 
 
-def tagged(frame, tci):
-    return frame[:12] + struct.pack("!HH", 0x8100, tci) + frame[12:]
+def tagged(frame, tci, tpid=0x8100):
+    return frame[:12] + struct.pack("!HH", tpid, tci) + frame[12:]
 
 
 def vxlan(frame, vni):
@@ -191,9 +191,9 @@ class TapSocket:
     def receive(self):
         """The next frame, with the outer tag that the kernel has taken off put back."""
         data, [(_, _, auxiliary)], _, _ = self._socket.recvmsg(1 << 17, 64)
-        status, tci = struct.unpack_from("=I12xH", auxiliary)
+        status, tci, tpid = struct.unpack_from("=I12xHH", auxiliary)
         frame = data[_VNET_HEADER.size :]
-        return tagged(frame, tci) if status & _TP_STATUS_VLAN_VALID else frame
+        return tagged(frame, tci, tpid) if status & _TP_STATUS_VLAN_VALID else frame
 
 
 class ScapyPeer:

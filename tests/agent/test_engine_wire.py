@@ -45,13 +45,33 @@ def test_frames_cross_both_ways_with_the_label_as_vni(tunnel):
         tunnel.tap.send(tagged(frame, 0x6005))
         assert tunnel.peer.receive_frame() == (0x6005, frame)
         tunnel.peer.send_frame(frame, vni=0x2FFE)
-        assert tunnel.tap.receive() == tagged(frame, 0x2FFE)
+        assert tunnel.tap.receive() == tagged(frame, 0x2FFE, 0x8100 if frame in frames else 0x88A8)
     assert tunnel.agent.drops() == DropCounters()
 
 
 def test_an_untagged_frame_is_vni_zero(tunnel):
     tunnel.assert_next_on_wan_is_a_fresh_frame()
     tunnel.assert_next_on_tap_is_a_fresh_frame()
+
+
+def bfd(flags):
+    ip = IP(src="241.0.0.1", dst="241.0.0.2") / UDP(dport=3784) / Raw(bytes([0x20, flags]) + bytes(22))
+    return bytes(Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / ip)
+
+
+def test_data_stands_in_for_bfd_probes_that_are_lost_but_never_for_news(tunnel):
+    up, down = bfd(0xC0), bfd(0x40)
+
+    def before_the_next_data():
+        tunnel.peer.send_frame(FRAME, vni=5)
+        return list(iter(tunnel.tap.receive, tagged(FRAME, 5)))
+
+    tunnel.peer.send_frame(up, vni=0)
+    assert tunnel.tap.receive() == up
+    assert wait_until(before_the_next_data, "the probe to be repeated") == [up]
+    tunnel.peer.send_frame(down, vni=0)
+    assert tunnel.tap.receive() == down
+    assert [before_the_next_data() for _ in range(100)] == [[]] * 100
 
 
 def test_sequence_numbers_go_on_past_32_bits(tunnel):

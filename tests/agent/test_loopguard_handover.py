@@ -121,3 +121,26 @@ def test_addresses_that_no_host_can_have_are_left_out(world):
     main.set_connected(False)
     world.run(1)
     assert announced(spare) == hosts(2)
+
+
+@pytest.mark.parametrize(("age", "count"), [(1, 5), (30, 0)])
+def test_a_standby_announces_what_it_was_lately_told_when_the_open_gate_dies(world, age, count):
+    main, spare = redundant_pair(world)
+    (shared,) = main.guard.seconded()
+    assert spare.guard.seconded() == []
+    main.call("hand_over", shared, hosts(5))
+    world.run(age)
+    assert announced(spare) == []
+    main.power_off()
+    world.run(4)
+    assert (spare.is_open, announced(spare)) == (True, hosts(count))
+
+
+def test_hosts_that_were_announced_are_handed_back_though_they_have_been_silent(world):
+    main, _ = redundant_pair(world)
+    main.remote_macs = hosts(5)
+    main.set_connected(False)
+    world.run(1)
+    main.set_connected(True)
+    world.run(10)
+    assert (main.is_open, announced(main)) == (True, hosts(5))

@@ -50,7 +50,7 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
         yield _lan_entry(segment, lan, meters)
     for segment in bridge.segments:
         yield from _from_tunnels(bridge.datapath, segment)
-    yield from _lan_checks(bridge.datapath)
+    yield from _lan_checks()
     yield from _tunnel_tags(bridge.datapath)
 
 
@@ -77,18 +77,8 @@ def _from_lan(segment: Segment, lan: LanAttachment) -> Iterator[Flow]:
         yield flow(rule, Table.ADMISSION, 100, tagged, *enter, copy("vlan_tci", TAG), *untag)
 
 
-def _had_no_second_tag(datapath: Datapath) -> tuple[Action, ...]:
-    """Make a cached flow depend on there having been no tag behind the one that was removed.
-
-    Matching after a pop does not do that in the netdev datapath, where a frame with two tags would then
-    take the cached flow of one with a single tag. Popping one of two tags does.
-    """
-    return (PushVlan(), PushVlan(), PopVlan(), PopVlan()) if datapath is Datapath.USERSPACE else ()
-
-
-def _lan_checks(datapath: Datapath) -> Iterator[Flow]:
-    accept = (*_had_no_second_tag(datapath), Resubmit(Table.LAN_PORT))
-    yield flow("a frame has one tag", Table.LAN_TAG, 100, match(vlan_vid=NO_TAG), *accept)
+def _lan_checks() -> Iterator[Flow]:
+    yield flow("a frame has one tag", Table.LAN_TAG, 100, match(vlan_vid=NO_TAG), Resubmit(Table.LAN_PORT))
     # The label would be a third tag, and Open vSwitch would silently delete the innermost.
     yield flow("a frame may have one tag at most", Table.LAN_TAG, 0, match())
     is_open = ask(LocalTable.GATES, ANSWER)
@@ -126,8 +116,10 @@ def _from_tunnels(datapath: Datapath, segment: Segment) -> Iterator[Flow]:
 
 def _tunnel_tags(datapath: Datapath) -> Iterator[Flow]:
     arrive = Resubmit(Table.ARRIVAL)
-    untagged = (*_had_no_second_tag(datapath), arrive)
-    yield flow("an untagged frame", Table.TUNNEL_TAG, 100, match(vlan_vid=NO_TAG), *untagged)
+    # The engine says by the label's TPID whether a tag follows. Pushing onto a tag makes the cached flow
+    # depend on that TPID; nothing can make it depend on the absence of a second tag.
+    heed_tpid = (PushVlan(), PushVlan(), PopVlan(), PopVlan()) if datapath is Datapath.USERSPACE else ()
+    yield flow("an untagged frame", Table.TUNNEL_TAG, 100, match(vlan_vid=NO_TAG), *heed_tpid, arrive)
     yield flow(
         "a trunk's VLAN is a domain of its own",
         Table.TUNNEL_TAG,

@@ -20,6 +20,7 @@ mod daemon;
 mod datapath;
 mod outbox;
 mod path;
+mod pulse;
 mod receive;
 mod relay;
 #[allow(unsafe_code)]

@@ -6,7 +6,7 @@ pub const MACS: usize = 12;
 pub const ETHERNET_HEADER: usize = 14;
 pub const TAG: usize = 4;
 pub const TPID_8021Q: u16 = 0x8100;
-const TPID_8021AD: u16 = 0x88a8;
+pub const TPID_8021AD: u16 = 0x88a8;
 
 /// The MTU of the sites' LANs, which no segment made here may exceed.
 pub const LAN_MTU: usize = 1500;

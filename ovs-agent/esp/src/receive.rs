@@ -1,6 +1,7 @@
 //! From the WAN to the taps, or to the agent.
 
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use nix::sys::socket::SockaddrStorage;
 
@@ -12,6 +13,7 @@ use crate::path::Path;
 use crate::relay::{self, Relay};
 use crate::sys::{self, Received};
 use crate::tunnel::Tunnels;
+use crate::vxlan::Label;
 use crate::{esp, vxlan};
 
 // The WAN's turn ends at whichever comes first, so that the taps get theirs.
@@ -43,6 +45,7 @@ impl Receiver {
             if sys::receive_batch(&switch.wan.sockets[socket], buffers, &mut self.received).is_err() {
                 break;
             }
+            let now = Instant::now();
             for (Received { from, len, size }, buffer) in
                 self.received.iter().zip(self.buffers.chunks_mut(BUFFER))
             {
@@ -54,7 +57,7 @@ impl Receiver {
                     let outcome = match datagram.strip_prefix(&relay::MARKER) {
                         Some(hip) => socket_address(from).and_then(|from| relay.pass_up(hip, from)),
                         None if datagram == KEEPALIVE => Ok(()),
-                        None => accept(datagram, &mut self.coalescer, switch),
+                        None => accept(datagram, &mut self.coalescer, switch, now),
                     };
                     outcome.unwrap_or_else(|refusal| switch.drops.count(refusal));
                 }
@@ -68,14 +71,25 @@ impl Receiver {
     }
 }
 
-fn accept(packet: &mut [u8], coalescer: &mut Coalescer, switch: &mut Switch) -> Result<(), Refusal> {
+fn accept(
+    packet: &mut [u8],
+    coalescer: &mut Coalescer,
+    switch: &mut Switch,
+    now: Instant,
+) -> Result<(), Refusal> {
     let Switch { tunnels, sas, small_mss, drops, .. } = switch;
     let spi = esp::spi(packet).ok_or(Refusal::Malformed)?;
     let (peer, sa) = sas.inbound(spi).ok_or(Refusal::UnknownSpi)?;
     if let Some(datagram) = sa.open(packet)? {
         let (label, frame) = vxlan::decapsulate(datagram)?;
-        let room =
-            tunnels.get(&peer).and_then(|tunnel| tunnel.path.as_ref()).map_or(usize::MAX, Path::frame_room);
+        let tunnel = tunnels.get_mut(&peer).ok_or(Refusal::Unsent)?;
+        if label == Label::default() {
+            tunnel.pulse.heard(frame, now);
+        } else if let (Some(probe), Some(tap)) = (tunnel.pulse.overdue(now), &tunnel.tap) {
+            // The next frame brings another chance.
+            let _ = tap.write(Label::default(), Offload::default(), probe);
+        }
+        let room = tunnel.path.as_ref().map_or(usize::MAX, Path::frame_room);
         coalescer.push(Origin { peer, label }, frame, room, small_mss, to_tap(tunnels, drops));
     }
     Ok(())

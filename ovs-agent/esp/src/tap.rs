@@ -39,7 +39,7 @@ impl Tap {
 
     pub fn write(&self, label: Label, offload: Offload, frame: &[u8]) -> io::Result<()> {
         const TAG_AT: usize = offload::HEADER + MACS;
-        let tag = label.tag();
+        let tag = label.tag(frame);
         let tag = tag.as_ref().map_or(&[][..], |tag| tag);
         let (macs, rest) = frame.split_at(MACS);
         let mut front = [0; TAG_AT + TAG];

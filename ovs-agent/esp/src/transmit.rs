@@ -33,7 +33,7 @@ impl Transmitter {
     /// Gives one tap its turn. An error means that the tap is gone.
     pub fn serve(&mut self, peer: PeerNumber, switch: &mut Switch) -> io::Result<()> {
         let Switch { wan, tunnels, sas, small_mss, drops } = switch;
-        let Some(Tunnel { tap: Some(tap), path }) = tunnels.get_mut(&peer) else {
+        let Some(Tunnel { tap: Some(tap), path, .. }) = tunnels.get_mut(&peer) else {
             return Ok(());
         };
         let mut keyed = sas.outbound(peer).zip(path.as_mut());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::path::Path;
+use crate::pulse::Pulse;
 use crate::sas::PeerNumber;
 use crate::tap::Tap;
 
@@ -12,6 +13,7 @@ pub struct Tunnel {
     pub tap: Option<Tap>,
     /// Missing until the first outbound SA names the peer's address.
     pub path: Option<Path>,
+    pub pulse: Pulse,
 }
 
 pub type Tunnels = BTreeMap<PeerNumber, Tunnel>;

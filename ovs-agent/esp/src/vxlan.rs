@@ -1,7 +1,7 @@
 //! The label in its two forms: an outer 802.1Q tag on a tap, and the VNI (RFC 7348) inside ESP.
 
 use crate::drops::Refusal;
-use crate::packet::{self, ETHERNET_HEADER, MACS, TAG, TPID_8021Q, set_word, word};
+use crate::packet::{self, ETHERNET_HEADER, MACS, TAG, TPID_8021AD, TPID_8021Q, set_word, word};
 
 pub const PORT: u16 = 4789;
 /// The UDP and the VXLAN header.
@@ -32,8 +32,13 @@ impl Label {
         self.0 & VLAN_ID
     }
 
-    pub fn tag(self) -> Option<[u8; TAG]> {
-        (self.0 != 0).then(|| (u32::from(TPID_8021Q) << 16 | u32::from(self.0)).to_be_bytes())
+    /// The tag to put before `frame` on a tap.
+    ///
+    /// Open vSwitch's netdev datapath lets a frame with two tags take the cached flow of one that had only the
+    /// first. Another TPID keeps them apart.
+    pub fn tag(self, frame: &[u8]) -> Option<[u8; TAG]> {
+        let tpid = if packet::tags(frame) == 0 { TPID_8021Q } else { TPID_8021AD };
+        (self.0 != 0).then(|| (u32::from(tpid) << 16 | u32::from(self.0)).to_be_bytes())
     }
 }
 

@@ -117,19 +117,27 @@ class LoopGuard:
 
     def undecided(self) -> int:
         """How many gates have carrier and are still listening."""
-        return sum(keeper.has_carrier and keeper.state is State.LISTENING for keeper in self._keepers.values())
+        return sum(
+            keeper.has_carrier and keeper.state is State.LISTENING for keeper in self._keepers.values()
+        )
 
     def take_handovers(self) -> list[Gate]:
         """The gates that have yielded to a neighbour. Answer each with `hand_over`."""
         yielded, self._yielded = self._yielded, {}
         return [keeper.gate for keeper in yielded]
 
-    def hand_over(self, gate: Gate, remote_macs: Sequence[bytes], now: float) -> None:
-        """Has the gate's successor teach the LAN that these hosts are now behind it."""
+    def seconded(self) -> list[Gate]:
+        """The open gates that have a standby. Call `hand_over` for each every SHARE_INTERVAL."""
+        return [keeper.gate for keeper in self._open if keeper.successor()]
+
+    def hand_over(
+        self, gate: Gate, remote_macs: Sequence[bytes], now: float, local_macs: Collection[bytes] = ()
+    ) -> None:
+        """Has the gate's successor teach the LAN, once it is open, that these hosts are behind it."""
         self._notice_stall(now)
         keeper = self._keepers.get(slow_path_address(gate.ofport, gate.vlan))
         if keeper and keeper.gate.domain == gate.domain and keeper.has_carrier:
-            keeper.bequeath(remote_macs)
+            keeper.bequeath(remote_macs, local_macs, now)
             self._attend(keeper, now)
 
     def complaints(self) -> tuple[Complaint, ...]:
@@ -163,7 +171,7 @@ class LoopGuard:
     def _tick(self, now: float) -> None:
         sent: Counter[int] = Counter()
         for keeper in list(self._busy):
-            frames = keeper.take_handover_frames(HANDOVER_FRAMES_PER_TICK - sent[keeper.gate.ofport])
+            frames = keeper.take_handover_frames(HANDOVER_FRAMES_PER_TICK - sent[keeper.gate.ofport], now)
             sent[keeper.gate.ofport] += len(frames)
             self._frames += frames
             self._attend(keeper, now)

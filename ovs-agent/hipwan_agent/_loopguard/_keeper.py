@@ -12,7 +12,7 @@ would need the other to stand back after hearing its claim.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hipwan_agent._loopguard import _frames
 from hipwan_agent._loopguard._election import Candidate, State, elect
@@ -59,7 +59,9 @@ class Keeper:
     def busy(self) -> bool:
         """It has something to do before the next round."""
         waiting = self.state is State.LISTENING or self._has_news()
-        return self.has_carrier and (waiting or bool(self._bequest or self._inheritance))
+        return self.has_carrier and (
+            waiting or bool(self._bequest or (self.state is State.OPEN and self._inheritance))
+        )
 
     def reconfigure(self, gate: Gate) -> None:
         self.gate = gate
@@ -76,6 +78,7 @@ class Keeper:
             self._said = None
             self._neighbours.unplug()
             self._bequest.clear()
+            self._inheritance.renounce()
             self._listen(now)
 
     def recover_from_stall(self, now: float) -> None:
@@ -94,7 +97,7 @@ class Keeper:
         if isinstance(message, Probe):
             self._receive_probe(_frames.source(frame), message, now)
         elif isinstance(message, Parcel) and self._neighbours.date(message.quote, now):
-            self._inheritance.accept(message)
+            self._inheritance.accept(message, now)
         return message is not None
 
     def decide(self, connected: bool, now: float) -> None:
@@ -105,10 +108,9 @@ class Keeper:
             # Yielding to a gate that is not yet asking would leave the LAN unserved.
             if self._beaten_by(State.CLAIMING):
                 self.state = State.STANDBY
+                self._inheritance.renounce()
         elif self.state is not State.LISTENING:
-            self._contend()
-        if self.state > State.CLAIMING:
-            self._inheritance.renounce()
+            self._contend(now)
 
     def take_probe(self, now: float) -> bytes | None:
         if not self.has_carrier or not (self._round_due or (self._has_news() and self._afford_news(now))):
@@ -119,19 +121,26 @@ class Keeper:
         probe = Probe(self._said, self.end, self._neighbours.serial, nonce, quotes)
         return _frames.encode_probe(self.gate, probe)
 
-    def bequeath(self, macs: Sequence[bytes]) -> None:
-        self._bequest = pack(macs)
+    def bequeath(self, remote: Sequence[bytes], local: Collection[bytes], now: float) -> None:
+        self._bequest = pack(
+            [mac for mac in (*remote, *self._inheritance.announced(now)) if mac not in local]
+        )
 
-    def take_handover_frames(self, limit: int) -> list[bytes]:
-        """Announcements if the gate is open, or else the next parcel for its successor."""
-        if self.state is State.OPEN:
-            self._bequest.clear()
-            return [_frames.encode_announcement(self.gate, mac) for mac in self._inheritance.take(limit)]
+    def successor(self) -> Neighbour | None:
+        """The gate that has taken over from this one, or that would."""
+        if self.state is not State.OPEN:
+            return self._beaten_by(State.CLAIMING)
+        rivals = {rival.probe.sender: rival for rival in self._neighbours.speaking()}
+        return rivals[elect(list(rivals))] if rivals else None
+
+    def take_handover_frames(self, limit: int, now: float) -> list[bytes]:
+        """The announcements that an open gate owes, or else the next parcel for its successor."""
+        if self.state is State.OPEN and self._inheritance:
+            return [_frames.encode_announcement(self.gate, mac) for mac in self._inheritance.take(limit, now)]
         if not (self._bequest and limit):
             return []
         label, macs = self._bequest.popleft()
-        successor = self._beaten_by(State.CLAIMING)
-        if successor is None:
+        if (successor := self.successor()) is None:
             return []
         parcel = Parcel(self._number, self.gate.ofport, successor.probe.nonce, label, macs)
         return [_frames.encode_parcel(self.gate, parcel)]
@@ -153,7 +162,7 @@ class Keeper:
             # A claimant is waiting for our word. Two claimants must not keep answering each other.
             self._answer_due |= probe.sender.state is State.CLAIMING and self.state is not State.CLAIMING
 
-    def _contend(self) -> None:
+    def _contend(self, now: float) -> None:
         if self._beaten_by(State.STANDBY):
             self.state = State.STANDBY
             return
@@ -163,6 +172,7 @@ class Keeper:
             self._answer_due = True
         if self._neighbours.have_made_way(self._claim):
             self.state = State.OPEN
+            self._inheritance.forget_stale(now)
 
     def _beaten_by(self, weakest: State) -> Neighbour | None:
         """The winner among this gate and the neighbours in that state or a better, unless it is this gate."""

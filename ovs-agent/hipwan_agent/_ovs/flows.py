@@ -58,8 +58,8 @@ async def read_watched() -> list[Entry]:
     return await _entries(f"cookie={WATCHED_COOKIE:#x}/-1")
 
 
-async def read_fresh(domain: int) -> list[Entry]:
-    return await _entries(f"table={LocalTable.FRESH:d},{DOMAIN_REGISTER}={domain}")
+async def read_fresh() -> list[Entry]:
+    return await _entries(f"table={LocalTable.FRESH:d}")
 
 
 async def set_gates(opening: Collection[tuple[int, int]], closing: Collection[tuple[int, int]]) -> None:

@@ -6,6 +6,7 @@ import struct
 
 import pytest
 
+from hipwan_lab._error import LabError
 from tests.lab import wan
 from tests.lab.running import PATIENCE
 from tests.lab.traffic import (
@@ -41,15 +42,37 @@ def test_untagged_vlan_and_trunk_ports_share_an_interface_and_stay_apart(plant):
     )
     crossings = {(): (), (20,): (21,), (0xA014,): (0xA015,), (30,): (30,), (0x601F,): (0x601F,)}
     with Capture(plant, "recorder") as recorder, Capture(plant, "scada") as scada:
-        send(plant, "camera", *(unique(SAME_MAC, tags=tags) for tags in ([21], [32], [20, 30], [30, 31])))
         expected = []
-        for sent, received in crossings.items():
+        # The second round meets the flows that the first has left in the cache.
+        for sent, received in [*crossings.items()] * 2:
+            strays = ([21], [32], [20, 0xA000], [20, 30], [30, 31])
+            send(plant, "camera", *(unique(SAME_MAC, tags=tags) for tags in strays))
             payload = secrets.token_bytes(1500)
             send(plant, "camera", frame(payload, SAME_MAC, tags=sent))
             expected.append(frame(payload, SAME_MAC, tags=received))
             recorder.wait_for(payload)
     assert [each for each in recorder.frames if each[6:12] == SAME_MAC] == expected
     assert not scada.holding(SAME_MAC)
+
+
+def test_tcp_crosses_a_trunk_with_the_hosts_offloads_on(plant):
+    hosts = {"camera": "198.18.30.1", "recorder": "198.18.30.2"}
+    try:
+        for host, address in hosts.items():
+            setup = (
+                f"link add link eth0 v30 type vlan id 30\naddress add {address}/24 dev v30\nlink set v30 up"
+            )
+            plant.lab.run(host, ["ip", "-batch", "-"], setup)
+    except LabError as error:
+        pytest.skip(f"this kernel has no VLAN devices, so only the guest runs this: {error}")
+    try:
+        plant.change(ports=[lan1(["ohio", "idaho"], trunk=[30])])
+        for client, server in (hosts, reversed(hosts)):
+            sent, arrived = transfer(plant, client, server, hosts[server], 2)
+            assert arrived == sent
+    finally:
+        for host in hosts:
+            plant.run(host, "ip", "link", "delete", "v30")
 
 
 @pytest.mark.long

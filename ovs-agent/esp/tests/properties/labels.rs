@@ -17,7 +17,7 @@ fn the_tag_becomes_the_vni_and_comes_back() {
             let datagram = [&headers(label, bare.len()).unwrap(), &*bare].concat();
             assert_eq!(datagram[8..16], [8, 0, 0, 0, 0, high, low, 0]);
             assert_eq!(decapsulate(&datagram), Ok((label, &*bare)));
-            assert_eq!(label.tag(), Some([0x81, 0, high, low]));
+            assert_eq!(label.tag(&[0; 14]), Some([0x81, 0, high, low]));
         }
     }
 }
