@@ -106,6 +106,7 @@ class Agent:
             case _:
                 raise ChannelError("the controller sent no welcome")
         _log.info("connected to the controller at %s", call.remote)
+        self._switch.note_controller_at(call.remote)
         target = bridge.target_of(call.remote, port)
         try:
             self._set_controller(connection)

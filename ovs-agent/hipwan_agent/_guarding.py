@@ -16,6 +16,7 @@ from hipwan_channel import PROBE_ETHERTYPE, Complaint, Gate, LocalTable, Wiring
 _GateId = tuple[int, int]
 
 _BURST = 64
+_QUICKEST_SHARING = 1.0
 # What the last open gate let in may still be on its way here, and would come out on its own LAN.
 _IN_FLIGHT = 0.2
 # A cached flow learns up to half a second late, and ages are rounded down.
@@ -109,15 +110,16 @@ class Guarding:
 
     async def hand_over(self) -> NoReturn:
         """Tell standbys, and those that gates have yielded to, which hosts the LAN looks for here."""
+        pause = _QUICKEST_SHARING
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(SHARE_INTERVAL):
+                async with asyncio.timeout(pause):
                     await self._gates_changed.wait()
             self._gates_changed.clear()
             guard, opened = self._guard, self._just_opened.copy()
             self._just_opened.clear()
             if guard and ((gates := guard.take_handovers() + guard.seconded()) or opened):
-                heard = defaultdict(list)
+                started, heard = time.monotonic(), defaultdict(list)
                 for entry in await flows.read_fresh():
                     heard[entry.domain].append(entry)
                 for (domain, ofport), at in opened.items():
@@ -125,6 +127,8 @@ class Guarding:
                 for gate in gates:
                     self._bequeath(guard, gate, heard[gate.domain])
                 self._wake.set()
+                # With many hosts this is work, and may take a twentieth of the time.
+                pause = min(max(_QUICKEST_SHARING, 20 * (time.monotonic() - started)), SHARE_INTERVAL)
 
     def _bequeath(self, guard: LoopGuard, gate: Gate, heard: list[flows.Entry]) -> None:
         # While the gate was closed, the LAN's own hosts were heard through the tunnels too.

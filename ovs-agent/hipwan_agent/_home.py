@@ -3,9 +3,10 @@
 import fcntl
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import TypeVar
 
@@ -40,6 +41,17 @@ class SavedProgram:
     meters: tuple[str, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Answer:
+    name: str
+    address: IPv4Address
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Answers:
+    answers: tuple[_Answer, ...]
+
+
 class Home:
     def __init__(self, state: Path, run: Path) -> None:
         self.state = state.absolute()
@@ -53,6 +65,7 @@ class Home:
         self._membership = self.state / "enrolment.json"
         self._wiring = self.state / "wiring.json"
         self._program = self.state / "flows.json"
+        self._addresses = self.state / "addresses.json"
 
     def identity(self) -> PrivateIdentity:
         try:
@@ -85,6 +98,14 @@ class Home:
 
     def save_program(self, program: SavedProgram) -> None:
         _write_cache(self._program, program)
+
+    def addresses(self) -> dict[str, IPv4Address]:
+        saved = _read_cache(_Answers, self._addresses)
+        return {answer.name: answer.address for answer in saved.answers} if saved else {}
+
+    def save_addresses(self, addresses: Mapping[str, IPv4Address]) -> None:
+        answers = (_Answer(name=name, address=address) for name, address in sorted(addresses.items()))
+        _write_cache(self._addresses, _Answers(answers=tuple(answers)))
 
     @contextmanager
     def sole_agent(self) -> Iterator[None]:

@@ -1,15 +1,17 @@
 """The switch's own network interfaces. pyroute2 blocks, and must not be called on an asyncio loop."""
 
+import os
+import re
 import socket
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface, ip_address, ip_interface
 from pathlib import Path
 from typing import Any
 
-from pyroute2 import IPRoute
+from pyroute2 import IPRoute, NetlinkError
 
 Address = IPv4Interface | IPv6Interface
 
@@ -40,7 +42,7 @@ class Link:
 
 
 def survey() -> Mapping[str, Link]:
-    with IPRoute() as netlink:
+    with _netlink() as netlink:
         links = {link["index"]: link for link in netlink.get_links()}
         listed = [address for address in netlink.get_addr() if _is_assigned(address)]
         defaults = list(netlink.get_default_routes(family=socket.AF_INET))
@@ -83,7 +85,7 @@ def survey() -> Mapping[str, Link]:
 
 
 def bring_up(link: Link) -> None:
-    with IPRoute() as netlink:
+    with _netlink() as netlink:
         netlink.link("set", index=link.index, state="up")
 
 
@@ -92,10 +94,12 @@ def assign(interface: str, link: Link, address: Address) -> None:
     _set(interface, _HOST_ONLY)
     if link.addresses == (address,):
         return
-    with IPRoute() as netlink:
+    with _netlink() as netlink:
         for old in link.addresses:
             netlink.addr("del", index=link.index, address=str(old.ip), prefixlen=old.network.prefixlen)
-        netlink.addr("add", index=link.index, address=str(address.ip), prefixlen=address.network.prefixlen)
+        netlink.addr(
+            "replace", index=link.index, address=str(address.ip), prefixlen=address.network.prefixlen
+        )
 
 
 def silence(interface: str) -> None:
@@ -114,9 +118,26 @@ def release(interface: str) -> None:
             (settings / interface / setting).write_text((settings / "default" / setting).read_text())
 
 
+def name_servers() -> Iterator[IPv4Address | IPv6Address]:
+    with suppress(OSError):
+        for text in re.findall(r"(?m)^nameserver\s+(\S+)", Path("/etc/resolv.conf").read_text()):
+            with suppress(ValueError):
+                yield ip_address(text)
+
+
+@contextmanager
+def _netlink() -> Iterator[Any]:
+    try:
+        with IPRoute() as netlink:
+            yield netlink
+    except NetlinkError as error:
+        raise OSError(error.code, os.strerror(error.code)) from error
+
+
 def _set(interface: str, settings: tuple[tuple[str, str, str], ...]) -> None:
     for family, setting, value in settings:
-        if (_SYSCTL / family).exists():
+        # An interface may have gone, or have no IPv6.
+        with suppress(FileNotFoundError):
             (_SYSCTL / family / "conf" / interface / setting).write_text(value)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from ipaddress import IPv6Address
+from ipaddress import IPv4Address, IPv6Address
 
 from hipwan_agent import _links
 from hipwan_agent._backends.interface import Backend, Peer
@@ -37,6 +37,8 @@ class Ports:
         self.complaints: tuple[Complaint, ...] = ()
         self.eager: Collection[IPv6Address] = ()
         """The peers whose slow probes are to be quick for now."""
+        self.lifelines: dict[str, IPv4Address | IPv6Address] = {}
+        """Addresses that the switch must go on reaching over its WAN, by what they are."""
         self._home = home
         self._backend = backend
         self._management_mac = (b"\x02" + hit.packed[-5:]).hex(":")
@@ -71,7 +73,7 @@ class Ports:
         wanted = [Attachment(port.interface, port.ofport) for port in lan]
         wanted += [self._tunnel_port(wiring, tunnel) for tunnel in wiring.tunnels]
         wanted += [Attachment(SLOW_PATH, SLOW_PATH_OFPORT, "internal")] if wiring.gates else []
-        if wiring.management and (clash := _clash(wiring.management, links)):
+        if wiring.management and (clash := self._clash(wiring.management, links)):
             objections[_MANAGEMENT] = clash
         elif wiring.management:
             wanted.append(
@@ -83,7 +85,7 @@ class Ports:
         present = before
         if await bridge.attach_exactly(wanted, before):
             present, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
-        await asyncio.to_thread(_tend_interfaces, wiring, before, present, links)
+        objections |= await asyncio.to_thread(_tend_interfaces, wiring, before, present, links)
         unmended = self._mend_sockets([port.interface for port in lan], present)
         faults = sorted({**objections, **present.errors}.items())
         self.faults = tuple(PortFault(interface=name, cause=cause) for name, cause in faults)
@@ -92,9 +94,20 @@ class Ports:
             for port in lan
             if (link := links.get(port.interface)) and link.in_use
         )
-        # At boot the WAN has no address yet to give it away, so a port refused for having one is not saved.
+        # At boot the WAN has no address yet to give it away, so what was refused is not saved.
         safe = tuple(p for p in wiring.ports if p in lan or p.interface not in links)
-        await asyncio.to_thread(self._home.save_wiring, replace(wiring, ports=safe))
+        management = None if _MANAGEMENT in objections else wiring.management
+        await asyncio.to_thread(self._home.save_wiring, replace(wiring, ports=safe, management=management))
+
+    def _clash(self, address: _links.Address, links: Mapping[str, Link]) -> str | None:
+        """Why a management address would lead the switch's own traffic astray, and so cut it off."""
+        for name, link in links.items():
+            for other in link.addresses if name != _MANAGEMENT else ():
+                if other.ip in address.network or address.ip in other.network:
+                    return f"the management address {address} overlaps {other} on {name}"
+        needed = [*self.lifelines.items(), *(("the DNS server", ip) for ip in _links.name_servers())]
+        covered = (f"{what}, {ip}" for what, ip in needed if ip in address.network)
+        return next((f"the management address {address} overlaps {what}" for what in covered), None)
 
     def _tunnel_port(self, wiring: Wiring, tunnel: Tunnel) -> Attachment:
         port = self._backend.port(Peer(tunnel.number, tunnel.lsi))
@@ -124,17 +137,25 @@ class Ports:
         return ()
 
 
-def _tend_interfaces(wiring: Wiring, before: Attached, present: Attached, links: Mapping[str, Link]) -> None:
+def _tend_interfaces(
+    wiring: Wiring, before: Attached, present: Attached, links: Mapping[str, Link]
+) -> dict[str, str]:
+    """Return what went wrong, by interface. One that fails must not keep the others from their work."""
     for name in before.own.keys() - present.own.keys():
         if not name.startswith("hipwan"):
             _links.release(name)
+    faults = {}
     for name in present.own.keys() & links.keys():
-        if name == SLOW_PATH:
-            _links.silence(name)
-        elif name == _MANAGEMENT and wiring.management:
-            _links.assign(name, links[name], wiring.management)
-        if not links[name].up:
-            _links.bring_up(links[name])
+        try:
+            if name == SLOW_PATH:
+                _links.silence(name)
+            elif name == _MANAGEMENT and wiring.management:
+                _links.assign(name, links[name], wiring.management)
+            if not links[name].up:
+                _links.bring_up(links[name])
+        except OSError as error:
+            faults[name] = f"it cannot be set up: {error.strerror}"
+    return faults
 
 
 def _objection(interface: str, present: Attached, links: Mapping[str, Link]) -> str | None:
@@ -145,16 +166,6 @@ def _objection(interface: str, present: Attached, links: Mapping[str, Link]) -> 
         return f"it belongs to {present.foreign[interface]}"
     # A mere address is no reason to stop a port that is in service.
     return None if interface in present.own and not links[interface].is_uplink else links[interface].in_use
-
-
-def _clash(address: _links.Address, links: Mapping[str, Link]) -> str | None:
-    for name, link in links.items():
-        for other in link.addresses if name != _MANAGEMENT else ():
-            if other.version == address.version and (
-                other.ip in address.network or address.ip in other.network
-            ):
-                return f"the management address {address} overlaps {other} on {name}"
-    return None
 
 
 def _candidates(links: Mapping[str, Link]) -> list[str]:

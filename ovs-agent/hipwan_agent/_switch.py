@@ -1,11 +1,10 @@
 """All that a switch does by itself, with or without a controller."""
 
 import asyncio
-import socket
 import time
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
-from ipaddress import IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address
 from typing import NoReturn
 
 from hipwan_agent import _mac_watch
@@ -18,9 +17,10 @@ from hipwan_agent._ovs import bridge, flows
 from hipwan_agent._ovs.database import Row, watch
 from hipwan_agent._own_keying import OwnKeying
 from hipwan_agent._ports import Ports
+from hipwan_agent._resolving import Resolver
 from hipwan_agent._saved_flows import SavedFlows
 from hipwan_agent._tunnels import Tunnels
-from hipwan_channel import Complaint, Connection, Drift, LocalTable, Report, Tunnel, Wiring
+from hipwan_channel import Complaint, Connection, LocalTable, Report, Tunnel, Wiring
 from hipwan_hip import Endpoint, PrivateIdentity
 
 _TICK, _QUICK_TICK = 0.5, 0.05
@@ -65,7 +65,9 @@ class Switch:
         self._stirred_at = 0.0
         self._stirred = asyncio.Event()
         self._suspicious = asyncio.Event()
-        self._restoring = asyncio.Lock()
+        self._rewiring = False
+        self._edge_keying = bool(self.wiring and self.wiring.edge_keying)
+        self._resolver = Resolver(home)
 
     @property
     def wiring(self) -> Wiring | None:
@@ -95,6 +97,9 @@ class Switch:
         ):
             tasks.create_task(work)
 
+    def note_controller_at(self, address: IPv4Address | IPv6Address) -> None:
+        self._ports.lifelines["the controller's address"] = address
+
     def set_controller(self, controller: Connection | None) -> None:
         self._controller = controller
         if self._keying_by is not None:
@@ -102,16 +107,17 @@ class Switch:
         self._stir()
 
     async def rewire(self, wiring: Wiring) -> None:
-        # The controller reads the flows once this has returned, and must not find them half restored.
-        async with self._restoring:
-            if wiring.edge_keying and self._keying_by:
-                self.keyring.withdraw()
-            self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
-            self._ports.eager = self._tunnels.eager(time.monotonic())
-            try:
-                await self._ports.rewire(wiring)
-            finally:
-                self._follow_wiring()
+        self._edge_keying, self._rewiring = wiring.edge_keying, True
+        if wiring.edge_keying and self._keying_by:
+            self.keyring.withdraw()
+        self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
+        self._ports.eager = self._tunnels.eager(time.monotonic())
+        try:
+            await self._ports.rewire(wiring)
+            await self.saved_flows.expect_change()
+        finally:
+            self._rewiring = False
+            self._follow_wiring()
 
     def note_commit(self) -> None:
         """Only now do the flows know the wiring's hubs. A sooner choice would take effect unguarded."""
@@ -194,7 +200,7 @@ class Switch:
             await self._settle_keying()
             now = time.monotonic()
             # A tunnel that is not wired yet would have its dial dropped.
-            if self.keyring.has_owner and not self._restoring.locked():
+            if self.keyring.has_owner and not self._rewiring:
                 for tunnel in self._tunnels.take_due(self.keyring.keyed_at, now):
                     tasks.create_task(self._dial(tunnel))
             if (eager := self._tunnels.eager(now)) != frozenset(self._ports.eager):
@@ -219,7 +225,7 @@ class Switch:
             self._written_choice = choice
 
     async def _settle_keying(self) -> None:
-        wanted = None if self.wiring and self.wiring.edge_keying else self._controller
+        wanted = None if self._edge_keying else self._controller
         now = time.monotonic()
         if wanted is self._keying_by and (self.keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):
             return
@@ -233,16 +239,12 @@ class Switch:
     async def _dial(self, tunnel: Tunnel) -> None:
         assert tunnel.host
         try:
-            address = ip_address(tunnel.host)
-        except ValueError:
-            try:
-                found = await asyncio.get_running_loop().getaddrinfo(tunnel.host, None, family=socket.AF_INET)
-            except OSError as error:
-                self._tunnels.note_trouble(
-                    tunnel.hit, f"this switch cannot resolve {tunnel.host} ({error.strerror})"
-                )
-                return
-            address = ip_address(found[0][4][0])
+            address = await self._resolver.resolve(tunnel.host)
+        except OSError as error:
+            trouble = f"this switch cannot resolve {tunnel.host} ({error.strerror})"
+            self._tunnels.note_trouble(tunnel.hit, trouble)
+            return
+        self._ports.lifelines[f"the address of {tunnel.peer}"] = address
         self._tunnels.note_trouble(tunnel.hit, None)
         self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
 
@@ -257,12 +259,7 @@ class Switch:
 
     async def _repair(self) -> None:
         await self._ports.repair()
-        if await self.saved_flows.have_drifted():
-            async with self._restoring:
-                if self._controller:
-                    self._controller.send(Drift())
-                else:
-                    await self.saved_flows.restore(metered=bool(self.wiring and self.wiring.metered))
+        await self.saved_flows.tend(self._controller, metered=bool(self.wiring and self.wiring.metered))
         watched = await self.guarding.read_watched()
         if not self._hub_choice.unsettled:
             chosen = (Choice(entry.loads) for entry in watched if entry.table == LocalTable.CHOSEN_HUB)

@@ -28,11 +28,14 @@ class _Watched:
     """It should be keyed anew, alive or not, if this end is the one to do that."""
     trouble: str | None = None
 
+    @property
+    def detection(self) -> float:
+        return self.tunnel.probe_ms * self.tunnel.misses / 1000
+
 
 class Tunnels:
     def __init__(self) -> None:
         self._watched: dict[IPv6Address, _Watched] = {}
-        self._connected_since: float | None = None
 
     def set_tunnels(self, tunnels: Iterable[Tunnel], now: float) -> None:
         before, self._watched = self._watched, {}
@@ -45,10 +48,6 @@ class Tunnels:
         for watched in self._watched.values():
             if watched.alive != (watched.tunnel.ofport in ofports):
                 watched.died, watched.alive, watched.since = watched.alive, not watched.alive, now
-        if not any(watched.alive for watched in self._watched.values()):
-            self._connected_since = None
-        elif self._connected_since is None:
-            self._connected_since = now
 
     def alive_since(self) -> Mapping[int, float]:
         """By OpenFlow port."""
@@ -97,11 +96,15 @@ class Tunnels:
         )
 
     def _has_failed(self, watched: _Watched, now: float) -> bool:
-        if watched.alive or self._connected_since is None:
-            return False
-        if watched.died and self._connected_since < watched.since:
-            return now - watched.since >= _TOGETHER
-        return now - max(watched.since, self._connected_since) >= _PATIENCE
+        """Another tunnel must show that the switch's WAN works, and a slow one takes a while to show it."""
+
+        def shown_at(witness: _Watched) -> float:
+            lag = max(0.0, witness.detection - watched.detection)
+            if watched.died and witness.since < watched.since:
+                return watched.since + _TOGETHER + lag
+            return max(watched.since, witness.since) + _PATIENCE + lag
+
+        return not watched.alive and any(now >= shown_at(w) for w in self._watched.values() if w.alive)
 
     def _fault(self, watched: _Watched, now: float) -> str | None:
         tunnel = watched.tunnel

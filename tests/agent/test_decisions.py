@@ -91,3 +91,10 @@ def test_a_switch_that_lost_its_whole_wan_blames_no_path_even_as_they_return():
     assert failed(tunnels, 25) == [False, False]
     tunnels.set_alive({2}, 30)
     assert (failed(tunnels, 32), failed(tunnels, 41)) == ([False, False], [True, False])
+
+
+def test_a_slow_tunnel_vouches_for_the_wan_only_once_it_would_have_died_too():
+    tunnels = watching(tunnel(1, probe_ms=100, misses=7), tunnel(2, probe_ms=20_000, misses=3))
+    tunnels.set_alive({1, 2}, 1)
+    tunnels.set_alive({2}, 20)
+    assert (failed(tunnels, 79), failed(tunnels, 80)) == ([False, False], [True, False])

@@ -1,11 +1,14 @@
 """The agent's data folder. `stored/` has a sample of each format, less its keys, which never changes."""
 
+import asyncio
 import json
 import shutil
+from ipaddress import IPv4Address
 from pathlib import Path
 
 import pytest
 
+from hipwan_agent import _resolving
 from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home
 
@@ -51,3 +54,16 @@ def test_a_damaged_plan_is_ignored_and_a_newer_enrolment_is_refused(home):
     enrolment.write_text(json.dumps(json.loads(enrolment.read_text()) | {"format": 2}))
     with pytest.raises(AgentError, match="newer agent"):
         home.membership()
+
+
+def test_a_name_keeps_its_last_address_when_dns_fails_even_after_a_reboot(home, monkeypatch):
+    address = IPv4Address("192.0.2.7")
+    answers = iter([OSError("no DNS"), address, OSError("no DNS")])
+    monkeypatch.setattr(_resolving, "_look_up", lambda _host: next(answers))
+
+    def resolve():
+        return asyncio.run(_resolving.Resolver(home).resolve("east.example.net"))
+
+    with pytest.raises(OSError, match="no DNS"):
+        resolve()
+    assert (resolve(), resolve()) == (address, address)

@@ -38,7 +38,8 @@ def test_straggler_from_the_old_site_does_not_undo_a_move_until_the_lock_ends(da
     fabric = introduce(fabric_of(plant(), datapath), (OHIO, A), (EAST, B))
     fabric.send(UTAH, A, B)
     fabric.wait(0.5)
-    assert fabric.send(OHIO, A, B).lans == [EAST]
+    # The hub floods it, since the lock may be what is wrong.
+    assert fabric.send(OHIO, A, B).sites == ["east", "idaho", "utah", "west"]
     assert fabric.send(EAST, B, A).lans == [UTAH]
     fabric.wait(0.6)
     fabric.send(OHIO, A, B)

@@ -53,7 +53,7 @@ class ChannelListener:
             switch = _owner_of_certificate(self._fleet, writer)
             if switch is None:
                 raise ChannelError(
-                    "this controller has no enrolment for that certificate; enrol the switch again"
+                    "no enrolment has that certificate; a switch that was revoked needs a new identity"
                 )
             agent = Agent(
                 switch.name, switch.enrolment.identity, connection, _checked(hello, switch.enrolment)

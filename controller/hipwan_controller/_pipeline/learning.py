@@ -40,6 +40,7 @@ from hipwan_controller._pipeline.tables import (
 
 _HOST = ((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(MAC, 48), Bits(MAC, 48)))
 _ALARM_LASTS = 30
+_SPOKES = (Side.SPOKE, Side.ISOLATED)
 _YES = ((Bits(ANSWER, 16), 1),)
 _FLOOD_IT = (SetField(MODE, Mode.FLOOD), SetField(KIND, Kind.UP_FLOOD))
 
@@ -70,6 +71,10 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
     full = Learn(table=LocalTable.FULL, cookie=WATCHED_COOKIE, matches=port, hard_timeout=_ALARM_LASTS)
     yield flow("the port has reached its mac_limit", Table.SOURCE, 0, match(), full)
     yield flow("the source has only just moved", Table.NOVELTY, 200, match({ANSWER: 1}))
+    # A straggler through the old hub may have locked it in the wrong place, where no bounce would find it.
+    for side in _SPOKES:
+        rule = "the source is locked elsewhere, so its frame is flooded"
+        yield flow(rule, Table.NOVELTY, 210, match({ANSWER: 1, FROM_SIDE: side}), *_FLOOD_IT)
 
     lock = Learn(table=LocalTable.LOCKS, cookie=LOCAL_COOKIE, matches=_HOST, loads=_YES, hard_timeout=1)
     note = Learn(
@@ -123,6 +128,6 @@ def _novelty(segment: Segment, place: int, side: Side) -> Iterator[Flow]:
         idle_timeout=segment.network.ageing_s,
     )
     # Flooding its first frame tells every other switch, the one that the host has left above all.
-    announce = _FLOOD_IT if side in (Side.LAN, Side.SPOKE, Side.ISOLATED) else ()
+    announce = _FLOOD_IT if side in (Side.LAN, *_SPOKES) else ()
     rule = f"the source is new on this port of {segment}"
     yield flow(rule, Table.NOVELTY, 100, match(here), Resubmit(Table.MOVE), record, *announce)

@@ -110,6 +110,8 @@ def _suits_a_host(address: IPv4Interface | IPv6Interface) -> bool:
     ip, subnet = address.ip, address.network
     if ip.is_unspecified or ip.is_multicast or ip.is_loopback or ip.is_reserved:
         return False
+    if isinstance(ip, IPv6Address) and (ip.is_link_local or ip.is_site_local):
+        return False
     # A subnet of two has no address of its own (RFC 3021, RFC 6164), and in one of one there is no peer.
     if subnet.num_addresses <= 2:
         return subnet.num_addresses == 2

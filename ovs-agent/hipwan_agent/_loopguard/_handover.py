@@ -12,7 +12,7 @@ COPIES = 2
 """Parcels are not acknowledged, so each is sent more than once."""
 _LABELS_REMEMBERED = 256
 SHARE_INTERVAL = 5.0
-"""How often an open gate tells its standby what to announce, since it may die without a word."""
+"""An open gate tells its standby what to announce at least this often, since it may die without a word."""
 _GOOD_FOR = 2 * SHARE_INTERVAL + 3
 _LAN_AGEING = 300.0
 

@@ -117,11 +117,17 @@ def test_flows_that_are_not_in_the_plan_are_put_right_on_connect(lab):
     wait_until(lambda: lab.planned_flows("ohio") == before, "the plan to be restored", PATIENCE)
 
 
-@pytest.mark.parametrize("controller", ["running", "away"])
+@pytest.mark.parametrize("controller", ["running", "away", "without OpenFlow"])
 def test_flows_that_are_deleted_or_added_by_hand_are_put_right(lab, controller):
     before = lab.planned_flows("idaho")
     if controller == "away":
         lab.kill("controller", "hipwan serve")
+    elif controller == "without OpenFlow":
+        lab.run(
+            "idaho",
+            "nft",
+            "table ip wall { chain out { type filter hook output priority 0; tcp dport 6653 drop; }; }",
+        )
     try:
         lab.run(
             "idaho", "sh", "-c", f"ovs-ofctl del-flows hipwan0 && ovs-ofctl add-flow hipwan0 {FOREIGN[0]}"
@@ -129,6 +135,7 @@ def test_flows_that_are_deleted_or_added_by_hand_are_put_right(lab, controller):
         wait_until(lambda: lab.planned_flows("idaho") == before, "the plan to be restored", PATIENCE)
         reach(lab, "plc", SCADA)
     finally:
+        lab.run("idaho", "nft", "flush", "ruleset")
         if controller == "away":
             lab.start_controller()
 

@@ -152,9 +152,11 @@ def test_a_management_address_reaches_the_switch_itself_and_routes_nothing(plant
         assert arrived == sent
     assert plant.run("ohio", "sysctl", "-n", "net.ipv4.conf.hipwan-mgmt.forwarding") == "0\n"
 
-    plant.change(switches={"ohio": {"management": {"network": "plant", "address": "203.0.113.250/24"}}})
+    # This subnet holds the controller's address, and not the switch's own.
+    plant.change(switches={"ohio": {"management": {"network": "plant", "address": "203.0.113.1/30"}}})
     (alarm,) = wait_until(lambda: plant.alarms("port"), "an alarm", PATIENCE)
-    assert "overlaps" in alarm["message"]
+    assert "overlaps the controller's address" in alarm["message"]
+    assert plant.wiring("ohio")["management"] is None
     assert "hipwan-mgmt" not in plant.run("ohio", "ip", "link")
 
 
