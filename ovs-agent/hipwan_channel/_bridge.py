@@ -11,10 +11,12 @@ WATCHED_COOKIE = LOCAL_COOKIE | 1 << 62
 """The cookie of the few local flows that the agent reads regularly: its own, ARRIVALS and FULL."""
 
 DOMAIN_REGISTER = "reg0"
-"""A broadcast domain: the network's number, then 12 bits for the VLAN that a trunk carries."""
+"""A broadcast domain: the network's number, then 12 bits for the VLAN of a trunk or of a gateway."""
 PORT_REGISTER = "reg1"
 ANSWER_REGISTER = "reg4"
 MAC_REGISTER = "metadata"
+NEXT_HOP_REGISTER = "xxreg3"
+"""Open vSwitch lists it as reg12 to reg15. An IPv4 address is in the last of those."""
 
 
 class LocalTable(IntEnum):
@@ -30,6 +32,8 @@ class LocalTable(IntEnum):
     """Learned. An entry lives for as long as its MAC keeps moving to a LAN port."""
     FULL = 104
     """Learned. Has an entry for a domain and a LAN port that has lately turned a host away."""
+    NEIGHBOURS = 105
+    """Learned. For a gateway's domain and port, and a next hop, loads the destination MAC and answers 1."""
     GATES = 110
     """The agent's. Answers 1 for a domain and a LAN port that the loop guard has opened."""
     CHOSEN_HUB = 111

@@ -5,12 +5,13 @@ import dataclasses
 import json
 from enum import Enum
 from functools import cache
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 _T = TypeVar("_T")
 _TAG = "type"
+_WrittenAsText = IPv4Address | IPv6Address | IPv4Network | IPv6Network
 
 
 class ChannelError(Exception):
@@ -58,7 +59,7 @@ def _flatten(value: object) -> object:
         return [_flatten(item) for item in value]
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    if isinstance(value, IPv4Address | IPv6Address):
+    if isinstance(value, _WrittenAsText):
         return str(value)
     return value
 
@@ -81,7 +82,7 @@ def _build(shape: Any, value: Any) -> Any:
         return base64.b64decode(_expect(str, value), validate=True)
     if shape in (int, str, bool, NoneType):
         return _expect(shape, value)
-    if issubclass(shape, Enum | IPv4Address | IPv6Address):
+    if issubclass(shape, Enum | _WrittenAsText):
         return shape(_expect(str, value))
     raise NotImplementedError(f"the channel cannot carry {shape}")
 

@@ -6,7 +6,7 @@ new field has a default.
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
 VERSION = 1
 HEARTBEAT_INTERVAL = 5.0
@@ -23,7 +23,7 @@ class Datapath(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class DropCounters:
-    """Packets that the ESP back end has refused."""
+    """Packets that the switch has refused."""
 
     cleartext: int = 0
     """VXLAN that arrived outside ESP."""
@@ -39,6 +39,8 @@ class DropCounters:
     """Packets that could not be passed on: no route, a full queue, or too big."""
     throttled: int = 0
     """HIP packets in a peer's name that came too fast."""
+    spoofed: int = 0
+    """Packets of a routed network whose source is not behind the port or tunnel that brought them."""
 
 
 # What the controller wants of a switch, apart from its flows.
@@ -88,6 +90,35 @@ class Gate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StaticRoute:
+    to: IPv4Network | IPv6Network
+    via: IPv4Address | IPv6Address
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gateway:
+    """One port of a routed network. It also has the `link_local` address of its MAC, if it has IPv6 at all."""
+
+    network: str
+    number: int
+    """The network's."""
+    interface: str
+    ofport: int
+    vlan: int = 0
+    mac: bytes
+    addresses: tuple[IPv4Interface | IPv6Interface, ...]
+    routes: tuple[StaticRoute, ...] = ()
+    """The next hop is that of the longest match among these and the subnets of `addresses`."""
+    advertises: bool = False
+    guarded: bool = False
+    """It is in a redundancy group, has a `Gate`, and works only while that is open."""
+
+    @property
+    def domain(self) -> int:
+        return self.number << 12 | self.vlan
+
+
+@dataclass(frozen=True, kw_only=True)
 class Wiring:
     lsi: IPv4Address
     ports: tuple[LanPort, ...] = ()
@@ -100,6 +131,9 @@ class Wiring:
     management: IPv4Interface | IPv6Interface | None = None
     edge_keying: bool = False
     metered: bool = False
+    gateways: tuple[Gateway, ...] = ()
+    routes: bool = False
+    """The switch has a part in a routed network, if only as a hub."""
 
 
 # What the owner of a switch's keying tells its agent to do. `peer` is a HIT throughout.

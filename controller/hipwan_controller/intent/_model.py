@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from ipaddress import IPv4Interface, IPv6Address, IPv6Interface
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
 
 class Role(StrEnum):
@@ -71,6 +71,36 @@ class MacAcl:
 
 
 @dataclass(frozen=True, kw_only=True)
+class IpRule:
+    """It matches a connection by its first packet, and then holds in both directions. Empty means any."""
+
+    action: Verdict
+    src: tuple[IPv4Network | IPv6Network, ...] = ()
+    dst: tuple[IPv4Network | IPv6Network, ...] = ()
+    both_ways: bool = False
+    """Either side may open the connection."""
+    protocols: tuple[int, ...] = ()
+    """IP protocol numbers. 1 stands for ICMPv6 too, and 58 for that alone."""
+    ports: tuple[range, ...] = ()
+    """Destination ports. A rule with ports has no protocols but TCP and UDP."""
+    source_ports: tuple[range, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class IpAcl:
+    default: Verdict = Verdict.ALLOW
+    rules: tuple[IpRule, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    to: IPv4Network | IPv6Network
+    via: IPv4Address | IPv6Address
+    preference: int = 100
+    """Of the ports that offer one prefix, that with the lowest is used while it can be reached."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Redundancy:
     group: str
     rank: int
@@ -92,6 +122,12 @@ class Port:
     mac_limit: int = 16384
     mac_acl: MacAcl | None = None
     redundancy: Redundancy | None = None
+    gateways: tuple[IPv4Interface | IPv6Interface, ...] = ()
+    """The switch's addresses on this LAN. A port of a routed network has some, and no other port has."""
+    routes: tuple[Route, ...] = ()
+    preference: int = Route.preference
+    """That of the gateways' subnets. Within a redundancy group, rank breaks a tie."""
+    router_advertisements: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +141,8 @@ class Network:
     local_dhcp: bool = False
     drop_bpdus: bool = False
     isolate_spokes: bool = False
+    routed: bool = False
+    ip_acl: IpAcl | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
