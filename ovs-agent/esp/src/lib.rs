@@ -13,6 +13,7 @@ pub mod packet;
 pub mod replay;
 pub mod sas;
 pub mod tcp;
+pub mod too_big;
 pub mod vxlan;
 
 mod control;

@@ -19,8 +19,9 @@ pub const IPV4_ID: usize = 4;
 pub const IPV4_FRAGMENT: usize = 6;
 pub const IPV4_CHECKSUM: usize = 10;
 pub const IPV6_LENGTH: usize = 4;
-const IPV4_HEADER: usize = 20;
-const IPV6_HEADER: usize = 40;
+pub const IPV4_HEADER: usize = 20;
+pub const IPV6_HEADER: usize = 40;
+const IPV6_FRAGMENT_HEADER: u8 = 44;
 
 /// The big-endian word at `at`, which must be in bounds.
 pub fn word(bytes: &[u8], at: usize) -> u16 {
@@ -37,7 +38,7 @@ pub fn tags(frame: &[u8]) -> usize {
     frame.get(MACS..).unwrap_or_default().chunks(TAG).take_while(tagged).count()
 }
 
-/// Where the parts of an unfragmented IP packet lie in its frame: `ip < transport <= end <= frame.len()`.
+/// Where the parts of an IP packet lie in its frame: `ip < transport <= end <= frame.len()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
     pub ipv6: bool,
@@ -49,13 +50,24 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Refuses any fragment.
     pub fn parse(frame: &[u8]) -> Option<Self> {
+        Self::read(frame, false)
+    }
+
+    pub fn parse_whole_or_first_fragment(frame: &[u8]) -> Option<Self> {
+        Self::read(frame, true)
+    }
+
+    fn read(frame: &[u8], allow_first_fragment: bool) -> Option<Self> {
         let ip = ETHERNET_HEADER + TAG * tags(frame);
         let header = frame.get(ip..ip + IPV4_HEADER)?;
         let layout = match (word(frame, ip - 2), header[0] >> 4) {
             (0x0800, 4) => {
                 let header_len = usize::from(header[0] & 0x0f) * 4;
-                if header_len < IPV4_HEADER || word(header, IPV4_FRAGMENT) & 0x3fff != 0 {
+                // The offset, or that and "more fragments".
+                let refused = if allow_first_fragment { 0x1fff } else { 0x3fff };
+                if header_len < IPV4_HEADER || word(header, IPV4_FRAGMENT) & refused != 0 {
                     return None;
                 }
                 let end = ip + usize::from(word(header, IPV4_LENGTH));
@@ -63,11 +75,15 @@ impl Layout {
             }
             (0x86dd, 6) => {
                 let (mut protocol, mut transport) = (header[6], ip + IPV6_HEADER);
-                // Hop-by-hop options, routing and destination options.
-                while matches!(protocol, 0 | 43 | 60) {
-                    let &[next, units] = frame.get(transport..)?.first_chunk()?;
-                    protocol = next;
-                    transport += 8 + 8 * usize::from(units);
+                // The others are hop-by-hop options, routing and destination options.
+                while matches!(protocol, IPV6_FRAGMENT_HEADER | 0 | 43 | 60) {
+                    let extension = frame.get(transport..transport + 8)?;
+                    transport += match protocol {
+                        IPV6_FRAGMENT_HEADER if allow_first_fragment && word(extension, 2) >> 3 == 0 => 8,
+                        IPV6_FRAGMENT_HEADER => return None,
+                        _ => 8 + 8 * usize::from(extension[1]),
+                    };
+                    protocol = extension[0];
                 }
                 let end = ip + IPV6_HEADER + usize::from(word(header, IPV6_LENGTH));
                 Self { ipv6: true, protocol, ip, transport, end }

@@ -1,6 +1,7 @@
 //! From a tap to the WAN.
 
 use std::io::{self, ErrorKind};
+use std::time::Instant;
 
 use crate::cut::cut;
 use crate::datapath::Switch;
@@ -8,6 +9,8 @@ use crate::drops::Refusal;
 use crate::offload::Offload;
 use crate::outbox::Outbox;
 use crate::sas::PeerNumber;
+use crate::tap::Tap;
+use crate::too_big::{Allowance, TooBig};
 use crate::tunnel::Tunnel;
 use crate::vxlan::{self, Label};
 
@@ -23,11 +26,12 @@ const READ_BUFFER: usize = 65 << 10;
 pub struct Transmitter {
     buffer: Vec<u8>,
     outbox: Outbox,
+    answers: Allowance,
 }
 
 impl Transmitter {
     pub fn new() -> Self {
-        Self { buffer: vec![0; READ_BUFFER], outbox: Outbox::default() }
+        Self { buffer: vec![0; READ_BUFFER], outbox: Outbox::default(), answers: Allowance::default() }
     }
 
     /// Gives one tap its turn. An error means that the tap is gone.
@@ -61,10 +65,15 @@ impl Transmitter {
                 continue;
             };
             let sent = unwrap(&mut self.buffer, len).and_then(|(label, offload, frame)| {
-                cut(label, frame, offload, path.frame_room(), small_mss, |head, tail| {
-                    let sealed = vxlan::headers(label, head.len() + tail.len())
-                        .and_then(|headers| self.outbox.seal(sa, &[&headers, head, tail], wan, path));
-                    sealed.unwrap_or_else(|refusal| drops.count(refusal));
+                let room = path.frame_room();
+                cut(label, frame, offload, room, small_mss, |head, tail| {
+                    // Whatever was cut fits, so only a frame that is all in `head` can be too big.
+                    let handled = match TooBig::find(label, head, room) {
+                        Some(packet) => turn_back(&packet, label, tap, &mut self.answers),
+                        None => vxlan::headers(label, head.len() + tail.len())
+                            .and_then(|headers| self.outbox.seal(sa, &[&headers, head, tail], wan, path)),
+                    };
+                    handled.unwrap_or_else(|refusal| drops.count(refusal));
                 })
             });
             sent.unwrap_or_else(|refusal| drops.count(refusal));
@@ -81,6 +90,13 @@ impl Transmitter {
         }
         outcome
     }
+}
+
+fn turn_back(packet: &TooBig, label: Label, tap: &Tap, answers: &mut Allowance) -> Result<(), Refusal> {
+    if !answers.spend(Instant::now()) {
+        return Err(Refusal::Unsent);
+    }
+    tap.write(label, Offload::default(), &packet.answer()).map_err(|_| Refusal::Unsent)
 }
 
 /// Takes the offload header and the label off the `len` bytes that a tap gave.

@@ -8,6 +8,7 @@ mod labels;
 mod mss;
 mod replay;
 mod sas;
+mod too_big;
 
 use std::panic::{self, AssertUnwindSafe};
 
