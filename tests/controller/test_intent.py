@@ -142,19 +142,7 @@ def test_unusable_interface_is_refused(name):
     assert f'"{name}"' in str(refusal(with_port(f"{{switch: ohio, interface: '{name}'}}")))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        with_endpoint("2001:db8::1"),
-        with_endpoint("[2001:db8::1]:10500"),
-        with_network("{kind: l3}"),
-        with_network("{ip_acl: {default: deny}}"),
-        *(
-            with_port(f"{{switch: ohio, interface: lan0, {key}: 1}}")
-            for key in ("gateways", "routes", "ip_acl")
-        ),
-    ],
-)
+@pytest.mark.parametrize("text", [with_endpoint("2001:db8::1"), with_endpoint("[2001:db8::1]:10500")])
 def test_what_this_version_cannot_honour_is_refused(text):
     [problem] = refusal(text).problems
     assert "is not supported by this version" in problem.message

@@ -1,6 +1,7 @@
 """The network file: reading it, checking it, and the intent that it states."""
 
 from hipwan_controller.intent._document import Document, read_document
+from hipwan_controller.intent._ip_rules import ip_rule_text
 from hipwan_controller.intent._mac_rules import rule_text
 from hipwan_controller.intent._model import (
     Firewall,
@@ -47,6 +48,7 @@ __all__ = [
     "Route",
     "Switch",
     "Verdict",
+    "ip_rule_text",
     "parse_intent",
     "read_document",
     "rule_text",

@@ -1,11 +1,11 @@
 """The faults that take two places in a network file to see."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from ipaddress import IPv4Address, IPv6Address
 
 from hipwan_controller.intent._model import Role, Switch
-from hipwan_controller.intent._problems import KeyPath, quote, suggest
+from hipwan_controller.intent._problems import Faults, KeyPath, quote, suggest
 from hipwan_controller.intent._schema import (
     FirewallEntry,
     MacAclEntry,
@@ -17,15 +17,13 @@ from hipwan_controller.intent._schema import (
 )
 from hipwan_controller.intent._values import ANY_SWITCH
 
-_Faults = Iterator[tuple[KeyPath, str]]
-
 # Looking for a near miss takes time in proportion to the number of names.
 _SUGGESTIONS = 50
 _MAX_HUBS = 2
 _UNTAGGED = 0
 
 
-def find_faults(file: NetworkFile, switches: Mapping[str, Switch]) -> _Faults:
+def find_faults(file: NetworkFile, switches: Mapping[str, Switch]) -> Faults:
     """`switches` are those of `file`, with its defaults filled in."""
     checks = _Checks(switches, file.networks)
     yield from _lookalikes("switches", switches)
@@ -41,14 +39,14 @@ def find_faults(file: NetworkFile, switches: Mapping[str, Switch]) -> _Faults:
     yield from checks.firewall(file.firewall)
 
 
-def _lookalikes(section: str, names: Iterable[str]) -> _Faults:
+def _lookalikes(section: str, names: Iterable[str]) -> Faults:
     first: dict[str, str] = {}
     for name in names:
         if (other := first.setdefault(name.lower(), name)) != name:
             yield (section, name), f"{quote(name)} differs from {quote(other)} only in case; rename one"
 
 
-def _contradictions(name: str, network: NetworkEntry) -> _Faults:
+def _contradictions(name: str, network: NetworkEntry) -> Faults:
     if network.ageing and network.aging:
         yield ("networks", name, "aging"), '"aging" is another spelling of "ageing"; keep one'
     if network.isolate_spokes and network.topology == "mesh":
@@ -56,7 +54,7 @@ def _contradictions(name: str, network: NetworkEntry) -> _Faults:
         yield ("networks", name, "isolate_spokes"), message
 
 
-def _lone_groups(name: str, network: NetworkEntry) -> _Faults:
+def _lone_groups(name: str, network: NetworkEntry) -> Faults:
     places = defaultdict[str, list[int]](list)
     for index, port in enumerate(network.ports):
         if port.redundancy_group:
@@ -70,7 +68,7 @@ def _lone_groups(name: str, network: NetworkEntry) -> _Faults:
             yield ("networks", name, "ports", indices[0], "redundancy_group"), message
 
 
-def _rules_for_absent_vlans(name: str, network: NetworkEntry) -> _Faults:
+def _rules_for_absent_vlans(name: str, network: NetworkEntry) -> Faults:
     carried = {vlan for port in network.ports for vlan in port.trunk}
     acls: dict[KeyPath, MacAclEntry | None] = {(): network.mac_acl}
     acls |= {("ports", index): port.mac_acl for index, port in enumerate(network.ports)}
@@ -107,14 +105,14 @@ class _Checks:
         self._kinds_seen: set[tuple[str, str, str, bool]] = set()
         self._undefined_so_far = 0
 
-    def defaults(self, entry: SwitchEntry) -> _Faults:
+    def defaults(self, entry: SwitchEntry) -> Faults:
         if entry.endpoint:
             yield ("defaults", "endpoint"), "an endpoint belongs to one hub; move it there"
         if entry.management:
             yield ("defaults", "management"), "a management address belongs to one switch; move it there"
         yield from self._chosen_hubs(("defaults", "hubs"), entry.hubs)
 
-    def switch(self, name: str, entry: SwitchEntry) -> _Faults:
+    def switch(self, name: str, entry: SwitchEntry) -> Faults:
         path = ("switches", name)
         is_hub = self._switches[name].role is Role.HUB
         if entry.endpoint and not is_hub and name not in self._meshed:
@@ -130,7 +128,7 @@ class _Checks:
         if entry.management:
             yield from self._management(name, entry.management)
 
-    def network(self, name: str, entry: NetworkEntry) -> _Faults:
+    def network(self, name: str, entry: NetworkEntry) -> Faults:
         for index, port in enumerate(entry.ports):
             path = ("networks", name, "ports", index, "switch")
             if not port.switch:
@@ -138,7 +136,7 @@ class _Checks:
             for position, switch in enumerate(port.switch):
                 if switch not in self._switches:
                     yield (*path, position), self._undefined_switch(switch)
-                elif clash := self._claim(name, switch, port):
+                elif clash := self._claim(name, switch, port, routed=entry.kind == "l3"):
                     yield (*path, position), clash
         if len(self._members[name]) > 1 and not self._has_hub and entry.topology != "mesh":
             message = (
@@ -147,7 +145,7 @@ class _Checks:
             )
             yield ("networks", name), message
 
-    def firewall(self, entry: FirewallEntry) -> _Faults:
+    def firewall(self, entry: FirewallEntry) -> Faults:
         if entry.rules and ANY_SWITCH in self._switches:
             yield ("switches", ANY_SWITCH), 'to the firewall, "any" means every switch; rename this one'
         for index, rule in enumerate(entry.rules):
@@ -160,7 +158,7 @@ class _Checks:
             if a == b and (a.name or a.hit):
                 yield path, 'both sides of this rule are the same switch; make one another switch, or "any"'
 
-    def _management(self, switch: str, entry: ManagementEntry) -> _Faults:
+    def _management(self, switch: str, entry: ManagementEntry) -> Faults:
         path = ("switches", switch, "management")
         network, address = entry.network, entry.address.ip
         if network not in self._members:
@@ -170,7 +168,7 @@ class _Checks:
             message = f"{quote(holder)} already has {address} in network {quote(network)}; choose another"
             yield (*path, "address"), message
 
-    def _claim(self, network: str, switch: str, port: PortEntry) -> str | None:
+    def _claim(self, network: str, switch: str, port: PortEntry, *, routed: bool) -> str | None:
         """Give a port its share of an interface, or say why it cannot have it."""
         interface = f"interface {quote(port.interface)} of {quote(switch)}"
         taken = self._networks_on[switch, port.interface]
@@ -183,7 +181,7 @@ class _Checks:
                 return f"VLAN {vlan} on {already}; give each VLAN to one port"
         taken |= dict.fromkeys(wanted, network)
         kind = (network, switch, port.interface, bool(port.trunk))
-        if kind not in self._kinds_seen:
+        if routed or kind not in self._kinds_seen:
             self._kinds_seen.add(kind)
             return None
         if port.trunk:
@@ -193,7 +191,7 @@ class _Checks:
             'join two VLANs into one; use "trunk" to keep them apart, or another network'
         )
 
-    def _chosen_hubs(self, path: KeyPath, hubs: list[str]) -> _Faults:
+    def _chosen_hubs(self, path: KeyPath, hubs: list[str]) -> Faults:
         seen = set()
         for index, hub in enumerate(hubs):
             if hub not in self._switches:

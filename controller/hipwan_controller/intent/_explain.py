@@ -1,14 +1,14 @@
 """pydantic's findings, put as an operator would want them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from inspect import isclass
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from hipwan_controller.intent._problems import KeyPath, closest, quote, suggest, unsupported
+from hipwan_controller.intent._problems import Faults, KeyPath, closest, quote, suggest
 
 _SHAPES = {
     "dict_type": 'a mapping of "key: value" pairs',
@@ -23,7 +23,7 @@ _SHAPES = {
 }
 
 
-def explain(error: ValidationError, model: type[BaseModel], prefix: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+def explain(error: ValidationError, model: type[BaseModel], prefix: KeyPath) -> Faults:
     """The place and the text of each fault that `model` found in the value at `prefix`."""
     faults = error.errors()
     misspelt = {_meant(fault, model) for fault in faults if fault["type"] == "extra_forbidden"}
@@ -45,13 +45,13 @@ def _meant(fault: ErrorDetails, model: type[BaseModel]) -> tuple[str | int | Non
 def _unknown_key(location: KeyPath, model: type[BaseModel]) -> str:
     key = str(location[-1])
     owner = _model_at(model, location[:-1])
-    reserved = getattr(owner, "unsupported_keys", ())
-    if key in reserved:
-        return unsupported(quote(key))
+    misplaced: Mapping[str, str] = getattr(owner, "misplaced_keys", {})
+    if key in misplaced:
+        return misplaced[key]
     keys = _keys(owner)
     if ":" in key:
         return f"unknown key {quote(key)}; put a space after the colon"
-    remedy = suggest(key, [*keys, *reserved], otherwise=f"the keys here are {', '.join(keys)}")
+    remedy = suggest(key, [*keys, *misplaced], otherwise=f"the keys here are {', '.join(keys)}")
     return f"unknown key {quote(key)}; {remedy}"
 
 

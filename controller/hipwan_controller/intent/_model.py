@@ -4,6 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator
+
+# Revisions are stored as JSON, and pydantic has no form for a range.
+_Span = Annotated[
+    range, PlainValidator(lambda ends: range(*ends)), PlainSerializer(lambda span: (span.start, span.stop))
+]
 
 
 class Role(StrEnum):
@@ -81,9 +89,9 @@ class IpRule:
     """Either side may open the connection."""
     protocols: tuple[int, ...] = ()
     """IP protocol numbers. 1 stands for ICMPv6 too, and 58 for that alone."""
-    ports: tuple[range, ...] = ()
+    ports: tuple[_Span, ...] = ()
     """Destination ports. A rule with ports has no protocols but TCP and UDP."""
-    source_ports: tuple[range, ...] = ()
+    source_ports: tuple[_Span, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from hipwan_controller.intent._model import (
     Firewall,
     FirewallRule,
     Intent,
+    IpAcl,
     MacAcl,
     MacRule,
     Management,
@@ -16,11 +17,13 @@ from hipwan_controller.intent._model import (
     Port,
     Redundancy,
     Role,
+    Route,
     Switch,
 )
 from hipwan_controller.intent._problems import IntentError
 from hipwan_controller.intent._schema import (
     FirewallEntry,
+    IpAclEntry,
     MacAclEntry,
     NetworkEntry,
     NetworkFile,
@@ -62,7 +65,9 @@ def _switch(name: str, own: SwitchEntry, defaults: SwitchEntry) -> Switch:
 
 def _network(name: str, entry: NetworkEntry) -> Network:
     # Sorted, so that moving lines about is no change of intent.
-    ports = sorted(_ports(entry.ports), key=lambda port: (port.switch, port.interface, port.trunk))
+    ports = sorted(
+        _ports(entry.ports), key=lambda port: (port.switch, port.interface, port.trunk, port.vlan or 0)
+    )
     return Network(
         name=name,
         ports=tuple(ports),
@@ -73,13 +78,15 @@ def _network(name: str, entry: NetworkEntry) -> Network:
         local_dhcp=entry.dhcp == "local",
         drop_bpdus=entry.bpdu == "drop",
         isolate_spokes=entry.isolate_spokes,
+        routed=entry.kind == "l3",
+        ip_acl=_ip_acl(entry.ip_acl),
     )
 
 
 def _ports(entries: list[PortEntry]) -> Iterator[Port]:
     ranked = Counter[str]()
     for entry in entries:
-        mac_acl = _mac_acl(entry.mac_acl)
+        mac_acl, routes = _mac_acl(entry.mac_acl), _routes(entry)
         for switch in entry.switch:
             redundancy = None
             if group := entry.redundancy_group:
@@ -95,7 +102,19 @@ def _ports(entries: list[PortEntry]) -> Iterator[Port]:
                 mac_limit=entry.mac_limit,
                 mac_acl=mac_acl,
                 redundancy=redundancy,
+                gateways=entry.gateways,
+                routes=routes,
+                preference=entry.preference,
+                router_advertisements=entry.router_advertisements,
             )
+
+
+def _routes(port: PortEntry) -> tuple[Route, ...]:
+    routes = (
+        Route(to=entry.prefix, via=entry.via, preference=entry.preference or port.preference)
+        for entry in port.routes
+    )
+    return tuple(sorted(routes, key=lambda route: (route.to.version, route.to)))
 
 
 def _mac_acl(entry: MacAclEntry | None) -> MacAcl | None:
@@ -113,6 +132,10 @@ def _mac_acl(entry: MacAclEntry | None) -> MacAcl | None:
         for rule in entry.rules
     )
     return MacAcl(default=entry.default, rules=rules)
+
+
+def _ip_acl(entry: IpAclEntry | None) -> IpAcl | None:
+    return IpAcl(default=entry.default, rules=tuple(each.rule for each in entry.rules)) if entry else None
 
 
 def _firewall(entry: FirewallEntry) -> Firewall:

@@ -1,10 +1,11 @@
 """What is wrong with a network file, and the words to say it in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 KeyPath = tuple[str | int, ...]
+Faults = Iterator[tuple[KeyPath, str]]
 
 _LISTED = 50
 _QUOTED = 70
@@ -54,7 +55,3 @@ def suggest(word: str, choices: Iterable[str], *, otherwise: str) -> str:
     """The remedy for a `word` that should have been one of `choices`."""
     match = closest(word, choices)
     return f"did you mean {quote(match)}?" if match else otherwise
-
-
-def unsupported(what: str) -> str:
-    return f"{what} is not supported by this version"

@@ -1,12 +1,14 @@
 """The shape of a network file. What needs two places in the file to judge is left to the parser."""
 
+from collections.abc import Mapping
+from ipaddress import ip_network
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from hipwan_controller.intent._ip_rules import Addresses, Ports, Protocols, expansion_of, flaw_of
 from hipwan_controller.intent._mac_rules import EtherType, Mac, RuleVlan
-from hipwan_controller.intent._model import MacPattern, Party, Port, Role, Switch, Verdict
-from hipwan_controller.intent._problems import unsupported
+from hipwan_controller.intent._model import IpRule, MacPattern, Party, Port, Role, Switch, Verdict
 from hipwan_controller.intent._quantities import (
     AgeingS,
     BitRate,
@@ -14,29 +16,27 @@ from hipwan_controller.intent._quantities import (
     FrameRate,
     HoldDownMs,
     MacCount,
+    Preference,
     Trunk,
     Vlan,
 )
+from hipwan_controller.intent._routes import Destination, Gateways, NextHop, Prefix
 from hipwan_controller.intent._values import Description, Endpoint, HostAddress, Interface, Name, Side
 
 _Side = TypeVar("_Side")
 
 _MAX_RULES = 10_000
+_MAX_ROUTES = 1000
+_MAX_EXPANSION = 50_000
 
 
-def _not_yet(value: str) -> BeforeValidator:
-    def refuse(given: object, info: ValidationInfo) -> object:
-        if given == value:
-            raise ValueError(unsupported(f'"{info.field_name}: {value}"'))
+def _at_most(limit: int, things: str) -> BeforeValidator:
+    def count(given: object) -> object:
+        if isinstance(given, list) and len(given) > limit:
+            raise ValueError(f"a list can have {limit:,} {things}; this has {len(given):,}")
         return given
 
-    return BeforeValidator(refuse)
-
-
-def _not_too_many(rules: object) -> object:
-    if isinstance(rules, list) and len(rules) > _MAX_RULES:
-        raise ValueError(f"a list can have {_MAX_RULES:,} rules; this has {len(rules):,}")
-    return rules
+    return BeforeValidator(count)
 
 
 _Names = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
@@ -45,8 +45,8 @@ _Names = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstan
 class _Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    unsupported_keys: ClassVar[tuple[str, ...]] = ()
-    """Keys of the format that this version cannot honour."""
+    misplaced_keys: ClassVar[Mapping[str, str]] = {}
+    """What to say of keys that belong elsewhere in the file."""
 
     @model_validator(mode="before")
     @classmethod
@@ -107,11 +107,65 @@ class MacRuleEntry(_RuleEntry[Mac]):
 
 class MacAclEntry(_Entry):
     default: Verdict = Verdict.ALLOW
-    rules: Annotated[list[MacRuleEntry], BeforeValidator(_not_too_many)] = []
+    rules: Annotated[list[MacRuleEntry], _at_most(_MAX_RULES, "rules")] = []
+
+
+class IpRuleEntry(_RuleEntry[Addresses]):
+    src: Addresses = ()
+    dst: Addresses = ()
+    protocol: Protocols = ()
+    port: Ports = ()
+    source_port: Ports = ()
+
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        if flaw := flaw_of(self.rule):
+            raise ValueError(flaw)
+        return self
+
+    @property
+    def rule(self) -> IpRule:
+        return IpRule(
+            action=self.action,
+            src=self.sides[0],
+            dst=self.sides[1],
+            both_ways=bool(self.between),
+            protocols=self.protocol,
+            ports=self.port,
+            source_ports=self.source_port,
+        )
+
+
+class IpAclEntry(_Entry):
+    default: Verdict = Verdict.ALLOW
+    rules: Annotated[list[IpRuleEntry], _at_most(_MAX_RULES, "rules")] = []
+
+    @model_validator(mode="after")
+    def _fits_a_switch(self) -> Self:
+        sizes = [expansion_of(entry.rule) for entry in self.rules]
+        if sum(sizes) > _MAX_EXPANSION:
+            raise ValueError(
+                f"this IP ACL expands to {sum(sizes):,} combinations of source, destination, protocol and "
+                f"port, and {_MAX_EXPANSION:,} is the most; use wider prefixes, or fewer ports and ranges, "
+                f"starting with rule {sizes.index(max(sizes)) + 1}, which makes {max(sizes):,}"
+            )
+        return self
+
+
+class RouteEntry(_Entry):
+    to: Destination
+    via: NextHop
+    preference: Preference | None = None
+
+    @property
+    def prefix(self) -> Prefix:
+        return self.to or ip_network("0.0.0.0/0" if self.via.version == 4 else "::/0")
 
 
 class PortEntry(_Entry):
-    unsupported_keys = ("gateways", "routes", "ip_acl")
+    misplaced_keys: ClassVar[Mapping[str, str]] = {
+        "ip_acl": 'a port cannot have an "ip_acl"; move it to the network, and name addresses in its rules'
+    }
 
     switch: _Names
     interface: Interface
@@ -122,6 +176,10 @@ class PortEntry(_Entry):
     mac_limit: MacCount = Port.mac_limit
     mac_acl: MacAclEntry | None = None
     redundancy_group: Name | None = None
+    gateways: Gateways = ()
+    routes: Annotated[list[RouteEntry], _at_most(_MAX_ROUTES, "routes")] = []
+    preference: Preference = Port.preference
+    router_advertisements: bool = False
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -131,13 +189,12 @@ class PortEntry(_Entry):
 
 
 class NetworkEntry(_Entry):
-    unsupported_keys = ("ip_acl",)
-
-    kind: Annotated[Literal["l2"], _not_yet("l3")] = "l2"
+    kind: Literal["l2", "l3"] = "l2"
     topology: Literal["hub-spoke", "mesh"] = "hub-spoke"
     description: Description = ""
     ports: list[PortEntry] = []
     mac_acl: MacAclEntry | None = None
+    ip_acl: IpAclEntry | None = None
     ageing: AgeingS | None = None
     aging: AgeingS | None = None
     dhcp: Literal["shared", "local"] = "shared"
@@ -152,7 +209,7 @@ class FirewallRuleEntry(_RuleEntry[Side]):
 
 class FirewallEntry(_Entry):
     default: Verdict = Verdict.ALLOW
-    rules: Annotated[list[FirewallRuleEntry], BeforeValidator(_not_too_many)] = []
+    rules: Annotated[list[FirewallRuleEntry], _at_most(_MAX_RULES, "rules")] = []
 
 
 class NetworkFile(_Entry):

@@ -2,13 +2,21 @@
 
 import re
 import unicodedata
-from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Interface, IPv6Network, ip_interface
+from ipaddress import (
+    IPv4Address,
+    IPv4Interface,
+    IPv4Network,
+    IPv6Address,
+    IPv6Interface,
+    IPv6Network,
+    ip_interface,
+)
 from typing import Annotated
 
 from pydantic import AfterValidator, PlainValidator
 
 from hipwan_controller.intent._model import HubEndpoint, Party
-from hipwan_controller.intent._problems import quote, unsupported
+from hipwan_controller.intent._problems import quote
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
 _INTERFACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
@@ -28,6 +36,51 @@ def single(given: object, what: str) -> str:
     if not isinstance(given, str):
         raise ValueError(f"{what} must be a single value, not a list or a mapping")
     return given.strip()
+
+
+def several(given: object, what: str, *, if_empty: str) -> list[str]:
+    """The texts of a list, or of a single value, which commas may divide. There is at least one."""
+    if given == []:
+        raise ValueError(f"{what} cannot be an empty list; {if_empty}")
+    if isinstance(given, dict):
+        raise ValueError(f"{what} must be a single value or a list, not a mapping")
+    items = (
+        [single(x, f"each item of {what}") for x in given]
+        if isinstance(given, list)
+        else [single(given, what)]
+    )
+    texts = [text.strip() for item in items for text in item.split(",")]
+    if not all(texts):
+        raise ValueError(f"{what} needs a value" if len(texts) == 1 else f"each item of {what} needs a value")
+    return texts
+
+
+def address_and_length(text: str) -> IPv4Interface | IPv6Interface | None:
+    """An address with no prefix length gets the longest."""
+    try:
+        return None if "%" in text else ip_interface(text)
+    except ValueError:
+        return None
+
+
+def prefix(text: str) -> IPv4Network | IPv6Network | None:
+    """A prefix or a single address. One with host bits is refused, since it may mean either."""
+    found = address_and_length(text)
+    if found and found.ip != found.network.network_address:
+        raise ValueError(
+            f'{quote(text)} has host bits set; did you mean "{found.network}", or "{found.ip}" alone?'
+        )
+    return found.network if found else None
+
+
+def reserved_as(address: IPv4Address | IPv6Address, subnet: IPv4Network | IPv6Network) -> str | None:
+    """What `subnet` itself uses `address` for, if anything."""
+    # A subnet of two has no address of its own (RFC 3021, RFC 6164).
+    if subnet.max_prefixlen - subnet.prefixlen <= 1:
+        return None
+    if address == subnet.network_address:
+        return "network address"
+    return "broadcast address" if address.version == 4 and address == subnet.broadcast_address else None
 
 
 def _name(text: str) -> str:
@@ -67,7 +120,7 @@ def _endpoint(text: object) -> HubEndpoint:
     if not isinstance(text, str):
         raise ValueError(f"an endpoint is a single value; {form}")
     if re.fullmatch(r"\[.*:.*\](:\d+)?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", text):
-        raise ValueError(unsupported(f"the IPv6 endpoint {quote(text)}"))
+        raise ValueError(f"the IPv6 endpoint {quote(text)} is not supported by this version")
     host, colon, port = text.lower().partition(":")
     host = host.removesuffix(".")
     if not _is_host(host) or "/" in port:
@@ -92,11 +145,8 @@ def _is_host(host: str) -> bool:
 
 def _host_address(given: object) -> IPv4Interface | IPv6Interface:
     text = single(given, "an address")
-    try:
-        address = ip_interface(text)
-    except ValueError:
-        address = None
-    if address is None or "%" in text:
+    address = address_and_length(text)
+    if address is None:
         raise ValueError(f'{quote(text)} cannot be an address; write it as "198.18.0.250/24"')
     if "/" not in text:
         usual = f"{address.ip}/{24 if address.version == 4 else 64}"
@@ -112,11 +162,8 @@ def _suits_a_host(address: IPv4Interface | IPv6Interface) -> bool:
         return False
     if isinstance(ip, IPv6Address) and (ip.is_link_local or ip.is_site_local):
         return False
-    # A subnet of two has no address of its own (RFC 3021, RFC 6164), and in one of one there is no peer.
-    if subnet.num_addresses <= 2:
-        return subnet.num_addresses == 2
-    is_broadcast = ip.version == 4 and ip == subnet.broadcast_address
-    return subnet.prefixlen > 0 and ip != subnet.network_address and not is_broadcast
+    # In a subnet of one there is no peer.
+    return 0 < subnet.prefixlen < subnet.max_prefixlen and not reserved_as(ip, subnet)
 
 
 def _party(given: object) -> Party:
