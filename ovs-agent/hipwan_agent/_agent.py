@@ -166,7 +166,11 @@ class Agent:
         next_beat = 0.0
         while True:
             self._changed.clear()
-            drops = replace(await self._backend.drops(), throttled=self._switch.keyring.throttle.refused)
+            drops = replace(
+                await self._backend.drops(),
+                throttled=self._switch.keyring.throttle.refused,
+                spoofed=self._switch.spoofed,
+            )
             sas = await self._backend.sas()
             report = replace(self._switch.report(), revision=self._revision, drops=drops)
             if beat := time.monotonic() >= next_beat:

@@ -82,6 +82,11 @@ class Guarding:
             with suppress(OSError):
                 self._socket.bind((SLOW_PATH, PROBE_ETHERTYPE))
 
+    @property
+    def open_gates(self) -> Collection[_GateId]:
+        """Those that are open in the flows, each a domain and a port."""
+        return self._written
+
     def complaints(self) -> tuple[Complaint, ...]:
         return self._guard.complaints() if self._guard else ()
 

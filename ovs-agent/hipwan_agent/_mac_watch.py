@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hipwan_agent._ovs.flows import Entry
-from hipwan_channel import ARRIVAL_TIMEOUT, Complaint, LocalTable, Wiring
+from hipwan_channel import ARRIVAL_TIMEOUT, Complaint, Gate, Gateway, LocalTable, Wiring
 
 _MOST_NAMED = 5
 
@@ -24,13 +24,14 @@ def complaints(wiring: Wiring, watched: Sequence[Entry]) -> tuple[Complaint, ...
         for domain, mac in flapping[:_MOST_NAMED]
     ]
     full = {(entry.domain, entry.port) for entry in watched if entry.table == LocalTable.FULL}
+    ports: tuple[Gate | Gateway, ...] = (*wiring.gates, *wiring.gateways)
     found += (
         Complaint(
             kind="mac_limit",
-            message=f"port {gate.interface} of network {gate.network} has reached its mac_limit, "
+            message=f"port {port.interface} of network {port.network} has reached its mac_limit, "
             "and drops the frames of further hosts",
         )
-        for gate in wiring.gates
-        if (gate.domain, gate.ofport) in full
+        for port in ports
+        if (port.domain, port.ofport) in full
     )
     return tuple(dict.fromkeys(found))

@@ -24,6 +24,9 @@ from hipwan_channel import (
 )
 
 SLOW_PATH = "hipwan-slow"
+# Left alone, it would follow the bridge's smallest. The netdev datapath takes a super-frame's segment size
+# from it, so with a larger one a held super-frame could come back as one packet that no LAN carries.
+_SLOW_PATH_MTU = 1500
 _MANAGEMENT = "hipwan-mgmt"
 # What crosses a WAN of 1500 bytes in one piece.
 _MANAGEMENT_MTU = 1400
@@ -72,7 +75,8 @@ class Ports:
 
         wanted = [Attachment(port.interface, port.ofport) for port in lan]
         wanted += [self._tunnel_port(wiring, tunnel) for tunnel in wiring.tunnels]
-        wanted += [Attachment(SLOW_PATH, SLOW_PATH_OFPORT, "internal")] if wiring.gates else []
+        if wiring.gates or wiring.routes:
+            wanted.append(Attachment(SLOW_PATH, SLOW_PATH_OFPORT, "internal", mtu=_SLOW_PATH_MTU))
         if wiring.management and (clash := self._clash(wiring.management, links)):
             objections[_MANAGEMENT] = clash
         elif wiring.management:

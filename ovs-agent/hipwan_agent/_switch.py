@@ -18,6 +18,7 @@ from hipwan_agent._ovs.database import Row, watch
 from hipwan_agent._own_keying import OwnKeying
 from hipwan_agent._ports import Ports
 from hipwan_agent._resolving import Resolver
+from hipwan_agent._routing import Routing
 from hipwan_agent._saved_flows import SavedFlows
 from hipwan_agent._tunnels import Tunnels
 from hipwan_channel import Complaint, Connection, LocalTable, Report, Tunnel, Wiring
@@ -44,14 +45,16 @@ class Switch:
         on_change: Callable[[], None],
     ) -> None:
         self.keyring = Keyring(identity, backend)
-        self.guarding = Guarding(membership.name, on_change)
+        self.guarding = Guarding(membership.name, self._follow_gates)
         self.saved_flows = SavedFlows(home, backend.datapath)
+        self.spoofed = 0
         self._home = home
         self._membership = membership
         self._backend = backend
         self._on_change = on_change
         self._ports = Ports(home, backend, identity.hit)
         self._own_keying = OwnKeying(membership.name, identity.public, self.keyring)
+        self._routing = Routing()
         self._tunnels = Tunnels()
         self._hub_choice = HubChoice()
         self._hubs = self.wiring.hubs if self.wiring else ()
@@ -60,6 +63,7 @@ class Switch:
         self._keying_by: Connection | None = None
         self._granted_at = float("-inf")
         self._interfaces: Mapping[str, Row] | None = None
+        self._carrier: set[int] = set()
         self._mac_complaints: tuple[Complaint, ...] = ()
         self._dark_since: dict[str, float] = {}
         self._stirred_at = 0.0
@@ -92,6 +96,8 @@ class Switch:
             self._keep_repairing(),
             self.guarding.work(),
             self.guarding.hand_over(),
+            self._routing.work(),
+            self._routing.tend_neighbours(),
             self._own_keying.work(),
             self.keyring.report_first_use(),
         ):
@@ -112,6 +118,8 @@ class Switch:
             self.keyring.withdraw()
         self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
         self._ports.eager = self._tunnels.eager(time.monotonic())
+        # A gateway that goes needs its port for a last router advertisement.
+        self._routing.set_gateways(wiring.gateways)
         try:
             await self._ports.rewire(wiring)
             await self.saved_flows.expect_change()
@@ -165,6 +173,8 @@ class Switch:
             self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
             self._ports.eager = self._tunnels.eager(time.monotonic())
             self.guarding.listen()
+            self._routing.listen()
+            self._routing.set_gateways(wiring.gateways)
             self._follow_links()
             self._stir()
 
@@ -181,9 +191,15 @@ class Switch:
         dark = (p.interface for p in wiring.ports if self._interface(p.interface).get("link_state") == "down")
         self._dark_since = {interface: self._dark_since.get(interface, now) for interface in dark}
         self.guarding.update(wiring, carrier, alive)
+        self._carrier = carrier
+        self._routing.set_links(carrier, self.guarding.open_gates)
         if alive != self._tunnels.alive_since().keys():
             self._tunnels.set_alive(alive, now)
             self._stir()
+
+    def _follow_gates(self) -> None:
+        self._routing.set_links(self._carrier, self.guarding.open_gates)
+        self._on_change()
 
     async def _follow_interfaces(self) -> None:
         async with aclosing(watch("Interface", ("name", "bfd_status", "link_state"))) as changes:
@@ -265,5 +281,7 @@ class Switch:
             chosen = (Choice(entry.loads) for entry in watched if entry.table == LocalTable.CHOSEN_HUB)
             self._written_choice = next(chosen, None)
         self._mac_complaints = _mac_watch.complaints(self.wiring, watched) if self.wiring else ()
+        self.spoofed = await flows.count_spoofed() if self.wiring and self.wiring.routes else 0
         self.guarding.listen()
+        self._routing.listen()
         self._follow_links()

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address
 
+from hipwan_agent._bucket import Bucket
 from hipwan_hip import Header
 
 # A base exchange takes one packet of each type.
@@ -14,26 +15,11 @@ _STRANGE_SOURCES = 4
 _Address = IPv4Address | IPv6Address
 
 
-class _Bucket:
-    def __init__(self, scale: float, now: float) -> None:
-        self._scale = scale
-        self._tokens = _BURST * scale
-        self._at = now
-
-    def take(self, now: float) -> bool:
-        self._tokens = min(_BURST * self._scale, self._tokens + (now - self._at) * _RATE * self._scale)
-        self._at = now
-        if self._tokens < 1:
-            return False
-        self._tokens -= 1
-        return True
-
-
 class Throttle:
     def __init__(self) -> None:
         self.refused = 0
         self._trusted: dict[IPv6Address, _Address] = {}
-        self._buckets: dict[tuple[IPv6Address, int], dict[_Address | None, _Bucket]] = {}
+        self._buckets: dict[tuple[IPv6Address, int], dict[_Address | None, Bucket]] = {}
 
     def trust(self, peer: IPv6Address, address: _Address) -> None:
         """Reserve an allowance for the address where the peer was last found."""
@@ -46,12 +32,13 @@ class Throttle:
     def admits(self, header: Header, source: _Address, now: float) -> bool:
         trusted = self._trusted.get(header.sender)
         buckets = self._buckets.setdefault(
-            (header.sender, header.type), {None: _Bucket(_STRANGE_SOURCES, now)}
+            (header.sender, header.type),
+            {None: Bucket(_BURST * _STRANGE_SOURCES, _RATE * _STRANGE_SOURCES, now)},
         )
         if source not in buckets:
             if len(buckets) > 2 * _STRANGE_SOURCES:
                 del buckets[next(address for address in buckets if address not in (None, trusted))]
-            buckets[source] = _Bucket(1, now)
+            buckets[source] = Bucket(_BURST, _RATE, now)
         admitted = buckets[source].take(now) and (source == trusted or buckets[None].take(now))
         self.refused += not admitted
         return admitted

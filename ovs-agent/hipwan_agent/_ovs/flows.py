@@ -1,10 +1,13 @@
 """The bridge's flows, as far as they concern the agent: its own, what was learned, and a copy of the rest."""
 
+import asyncio
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address
 
+from hipwan_agent._gateway import Neighbour
 from hipwan_agent._ovs.bridge import BRIDGE
 from hipwan_agent._ovs.tools import OvsError, run
 from hipwan_channel import (
@@ -12,13 +15,17 @@ from hipwan_channel import (
     DOMAIN_REGISTER,
     LOCAL_COOKIE,
     MAC_REGISTER,
+    NEXT_HOP_REGISTER,
     PORT_REGISTER,
+    SPOOFED_TABLE,
     WATCHED_COOKIE,
     LocalTable,
 )
 
 _PLANNED = f"cookie=0/{LOCAL_COOKIE:#x}"
 _NUMBER = r"(0x[0-9a-f]+|\d+)"
+_NEXT_HOP = re.compile(rf"\breg(1[2-5])={_NUMBER}")
+_LOADED_MAC = re.compile(rf"load:{_NUMBER}->NXM_OF_ETH_DST\[\]")
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,24 @@ async def read_fresh() -> list[Entry]:
     return await _entries(f"table={LocalTable.FRESH:d}")
 
 
+async def read_neighbours() -> list[Neighbour]:
+    lines = await _list(f"table={LocalTable.NEIGHBOURS:d}")
+    # There may be tens of thousands.
+    return await asyncio.to_thread(lambda: [_neighbour(line) for line in lines])
+
+
+async def forget_neighbours(neighbours: Iterable[Neighbour]) -> None:
+    await _change(
+        f"delete table={LocalTable.NEIGHBOURS:d},{DOMAIN_REGISTER}={each.domain},"
+        f"{PORT_REGISTER}={each.ofport},{NEXT_HOP_REGISTER}={int(each.address):#x}"
+        for each in neighbours
+    )
+
+
+async def count_spoofed() -> int:
+    return sum(_number(line, "n_packets=") for line in await _list(f"table={SPOOFED_TABLE}"))
+
+
 async def set_gates(opening: Collection[tuple[int, int]], closing: Collection[tuple[int, int]]) -> None:
     """Each gate is a domain and a port."""
 
@@ -91,25 +116,46 @@ async def _change(lines: Iterable[str]) -> None:
 
 
 async def _entries(selection: str) -> list[Entry]:
-    def number(line: str, before: str) -> int:
-        found = re.search(rf"\b{before}{_NUMBER}", line)
-        return int(found[1], 0) if found else 0
-
-    # Only Nicira's extension of OpenFlow 1.0 tells `hard_age`.
-    listing = await run("ovs-ofctl", "-OOpenFlow10", "--no-names", "dump-flows", BRIDGE, selection)
     return [
         Entry(
-            table=number(line, "table="),
-            domain=number(line, f"{DOMAIN_REGISTER}="),
-            port=number(line, f"{PORT_REGISTER}="),
-            mac=number(line, f"{MAC_REGISTER}=").to_bytes(6),
-            loads=number(line, "(?:load|set_field):"),
-            age=number(line, "duration="),
-            since_learned=number(line, "hard_age=" if "hard_age=" in line else "duration="),
+            table=_number(line, "table="),
+            domain=_number(line, f"{DOMAIN_REGISTER}="),
+            port=_number(line, f"{PORT_REGISTER}="),
+            mac=_number(line, f"{MAC_REGISTER}=").to_bytes(6),
+            loads=_number(line, "(?:load|set_field):"),
+            age=_number(line, "duration="),
+            since_learned=_since_learned(line),
         )
-        for line in listing.splitlines()
-        if "cookie=" in line
+        for line in await _list(selection)
     ]
+
+
+def _neighbour(line: str) -> Neighbour:
+    address = sum(int(word, 0) << 32 * (15 - int(register)) for register, word in _NEXT_HOP.findall(line))
+    mac = _LOADED_MAC.search(line)
+    return Neighbour(
+        domain=_number(line, f"{DOMAIN_REGISTER}="),
+        ofport=_number(line, f"{PORT_REGISTER}="),
+        address=IPv6Address(address) if address >> 32 else IPv4Address(address),
+        mac=int(mac[1], 0).to_bytes(6) if mac else None,
+        since_used=_number(line, "idle_age="),
+        since_learned=_since_learned(line),
+    )
+
+
+def _since_learned(line: str) -> int:
+    return _number(line, "hard_age=" if "hard_age=" in line else "duration=")
+
+
+def _number(line: str, before: str) -> int:
+    found = re.search(rf"\b{before}{_NUMBER}", line)
+    return int(found[1], 0) if found else 0
+
+
+async def _list(selection: str) -> list[str]:
+    # Only Nicira's extension of OpenFlow 1.0 tells `hard_age`.
+    listing = await run("ovs-ofctl", "-OOpenFlow10", "--no-names", "dump-flows", BRIDGE, selection)
+    return [line for line in listing.splitlines() if "cookie=" in line]
 
 
 async def _ofctl(*arguments: str, stdin: str = "") -> str:

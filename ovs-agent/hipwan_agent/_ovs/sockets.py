@@ -9,28 +9,28 @@ import ctypes
 import os
 import platform
 import socket
-import struct
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from hipwan_agent import _packet_filter
+from hipwan_agent._packet_filter import IF_EQUAL, KEEP, LOAD_HALF, PACKET_TYPE, WHOLE
+
 _SIZE = 4 * 2**20
-_SO_ATTACH_FILTER, _SO_RCVBUFFORCE = 26, 33
+_SO_RCVBUFFORCE = 33
 _PIDFD_GETFD = 438 + {"mips": 4000, "mips64": 5000}.get(platform.machine(), 0)
 
 # Classic BPF, in place of Open vSwitch's own filter. The kernel has moved the first tag out of the frame.
 # One that still has a tag is cut off within it, so that it matches no cached flow, and a flow counts it.
-_LOAD_HALF, _IF_EQUAL, _KEEP = 0x28, 0x15, 0x06
-_PACKET_TYPE = 0xFFFFF004
 _ONE_TAG_AT_MOST = (
-    (_LOAD_HALF, 0, 0, _PACKET_TYPE),
-    (_IF_EQUAL, 5, 0, socket.PACKET_OUTGOING),
-    (_LOAD_HALF, 0, 0, 12),
-    (_IF_EQUAL, 2, 0, 0x8100),
-    (_IF_EQUAL, 1, 0, 0x88A8),
-    (_KEEP, 0, 0, 0xFFFFFFFF),
-    (_KEEP, 0, 0, 16),
-    (_KEEP, 0, 0, 0),
+    (LOAD_HALF, 0, 0, PACKET_TYPE),
+    (IF_EQUAL, 5, 0, socket.PACKET_OUTGOING),
+    (LOAD_HALF, 0, 0, 12),
+    (IF_EQUAL, 2, 0, 0x8100),
+    (IF_EQUAL, 1, 0, 0x88A8),
+    (KEEP, 0, 0, WHOLE),
+    (KEEP, 0, 0, 16),
+    (KEEP, 0, 0, 0),
 )
 
 
@@ -63,8 +63,4 @@ def _mend(process: int, descriptor: int, *, is_lan: bool) -> None:
     with socket.socket(fileno=borrowed) as packets:
         packets.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _SIZE)
         if is_lan:
-            code = ctypes.create_string_buffer(
-                b"".join(struct.pack("HBBI", *step) for step in _ONE_TAG_AT_MOST)
-            )
-            program = struct.pack("HP", len(_ONE_TAG_AT_MOST), ctypes.addressof(code))
-            packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+            _packet_filter.attach(packets, _ONE_TAG_AT_MOST)
