@@ -1,11 +1,13 @@
 """The faults that take two places in a network file to see."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from ipaddress import IPv4Address, IPv6Address
 
+from hipwan_controller.intent._kind_checks import kind_faults
 from hipwan_controller.intent._model import Role, Switch
 from hipwan_controller.intent._problems import Faults, KeyPath, quote, suggest
+from hipwan_controller.intent._route_checks import route_faults
 from hipwan_controller.intent._schema import (
     FirewallEntry,
     MacAclEntry,
@@ -23,7 +25,9 @@ _MAX_HUBS = 2
 _UNTAGGED = 0
 
 
-def find_faults(file: NetworkFile, switches: Mapping[str, Switch]) -> Faults:
+def find_faults(
+    file: NetworkFile, switches: Mapping[str, Switch], line_of: Callable[[KeyPath], int]
+) -> Faults:
     """`switches` are those of `file`, with its defaults filled in."""
     checks = _Checks(switches, file.networks)
     yield from _lookalikes("switches", switches)
@@ -33,7 +37,8 @@ def find_faults(file: NetworkFile, switches: Mapping[str, Switch]) -> Faults:
         yield from checks.switch(name, switch)
     for name, network in file.networks.items():
         yield from checks.network(name, network)
-        yield from _contradictions(name, network)
+        yield from kind_faults(name, network)
+        yield from route_faults(name, network, line_of) if network.routed else _contradictions(name, network)
         yield from _lone_groups(name, network)
         yield from _rules_for_absent_vlans(name, network)
     yield from checks.firewall(file.firewall)
@@ -85,6 +90,7 @@ def _rules_for_absent_vlans(name: str, network: NetworkEntry) -> Faults:
 class _Checks:
     def __init__(self, switches: Mapping[str, Switch], networks: Mapping[str, NetworkEntry]) -> None:
         self._switches = switches
+        self._routed = {name for name, network in networks.items() if network.routed}
         self._has_hub = any(switch.role is Role.HUB for switch in switches.values())
         self._members = {
             name: {switch for port in network.ports for switch in port.switch if switch in switches}
@@ -136,7 +142,7 @@ class _Checks:
             for position, switch in enumerate(port.switch):
                 if switch not in self._switches:
                     yield (*path, position), self._undefined_switch(switch)
-                elif clash := self._claim(name, switch, port, routed=entry.kind == "l3"):
+                elif clash := self._claim(name, switch, port, routed=entry.routed):
                     yield (*path, position), clash
         if len(self._members[name]) > 1 and not self._has_hub and entry.topology != "mesh":
             message = (
@@ -164,6 +170,12 @@ class _Checks:
         if network not in self._members:
             remedy = self._remedy(network, self._members, "networks")
             yield (*path, "network"), f"network {quote(network)} is not defined; {remedy}"
+        elif network in self._routed:
+            message = (
+                f'network {quote(network)} is routed, and "management" joins a switch to a broadcast domain; '
+                "name an L2 network"
+            )
+            yield (*path, "network"), message
         elif (holder := self._holder_of.setdefault((network, address), switch)) != switch:
             message = f"{quote(holder)} already has {address} in network {quote(network)}; choose another"
             yield (*path, "address"), message
@@ -180,8 +192,10 @@ class _Checks:
                     return f'{already}; to share it, give one of the ports a "vlan"'
                 return f"VLAN {vlan} on {already}; give each VLAN to one port"
         taken |= dict.fromkeys(wanted, network)
+        if routed:
+            return None
         kind = (network, switch, port.interface, bool(port.trunk))
-        if routed or kind not in self._kinds_seen:
+        if kind not in self._kinds_seen:
             self._kinds_seen.add(kind)
             return None
         if port.trunk:

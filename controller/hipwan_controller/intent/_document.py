@@ -36,10 +36,14 @@ class Document:
 
     def problem(self, path: KeyPath, message: str) -> Problem:
         """Like `error`, for gathering several into one `IntentError`."""
+        return Problem(filename=self.filename, line=self.line_of(path), message=message, path=path)
+
+    def line_of(self, path: KeyPath) -> int:
+        """The line that `path` leads to, or as near to it as the file goes."""
         node = self._root
         for step in path:
             node = node.child(step) or node
-        return Problem(filename=self.filename, line=node.line, message=message, path=path)
+        return node.line
 
     def to_json(self) -> str:
         """The same file as JSON: without its comments, and with every single value a string or null."""

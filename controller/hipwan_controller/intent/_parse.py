@@ -40,7 +40,7 @@ def parse_intent(document: Document) -> Intent:
             ("switches",), 'the file lists no switches; to remove every switch, write "switches: {}"'
         )
     switches = {name: _switch(name, entry, file.defaults) for name, entry in file.switches.items()}
-    if faults := list(find_faults(file, switches)):
+    if faults := list(find_faults(file, switches, document.line_of)):
         raise IntentError(document.problem(*fault) for fault in faults)
     networks = {name: _network(name, entry) for name, entry in file.networks.items()}
     return Intent(switches=switches, networks=networks, firewall=_firewall(file.firewall))
@@ -78,7 +78,7 @@ def _network(name: str, entry: NetworkEntry) -> Network:
         local_dhcp=entry.dhcp == "local",
         drop_bpdus=entry.bpdu == "drop",
         isolate_spokes=entry.isolate_spokes,
-        routed=entry.kind == "l3",
+        routed=entry.routed,
         ip_acl=_ip_acl(entry.ip_acl),
     )
 

@@ -187,6 +187,15 @@ class PortEntry(_Entry):
             raise ValueError('a port has "vlan" or "trunk", not both; write two ports')
         return self
 
+    @property
+    def subnets(self) -> list[Prefix]:
+        """Each once, though it may have several gateways."""
+        return list(dict.fromkeys(gateway.network for gateway in self.gateways))
+
+    @property
+    def has_ipv6(self) -> bool:
+        return any(gateway.version == 6 for gateway in self.gateways)
+
 
 class NetworkEntry(_Entry):
     kind: Literal["l2", "l3"] = "l2"
@@ -200,6 +209,10 @@ class NetworkEntry(_Entry):
     dhcp: Literal["shared", "local"] = "shared"
     bpdu: Literal["pass", "drop"] = "pass"
     isolate_spokes: bool = False
+
+    @property
+    def routed(self) -> bool:
+        return self.kind == "l3"
 
 
 class FirewallRuleEntry(_RuleEntry[Side]):
