@@ -1,20 +1,23 @@
-"""The MAC ACLs of the intent beside their counters, as REST shows them."""
+"""The ACLs of the intent beside their counters, as REST shows them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from hipwan_controller._state import AclCounters, AclHits
-from hipwan_controller.intent import Intent, MacAcl, Network, Port, Role, rule_text
+from hipwan_controller._state import AclCounters, AclHits, AclKind
+from hipwan_controller.intent import Intent, IpAcl, MacAcl, Network, Port, Role, ip_rule_text, rule_text
 
-_Owner = tuple[str, tuple[str, str, int | None, tuple[int, ...]] | None]
+_Owner = tuple[str, AclKind, tuple[str, str, int | None, tuple[int, ...]] | None]
 _Counted = Mapping[tuple[_Owner, int | None], AclHits]
 
 
 class RuleReport(BaseModel):
     number: int | None = Field(description="From 1. Null for the default, which comes last.")
     text: str = Field(description="The rule as a network file would state it.")
-    hits: int = Field(description="The frames that it matched as they entered from a LAN.")
+    hits: int = Field(
+        description="The frames that it matched as they entered from a LAN. "
+        "An IP rule matches both directions of a connection."
+    )
     rechecks: int = Field(description="The frames that it matched on their way out to a LAN.")
 
 
@@ -27,6 +30,7 @@ class AclPort(BaseModel):
 
 class Acl(BaseModel):
     network: str
+    kind: AclKind
     port: AclPort | None = Field(description="Null for the network's own ACL.")
     rules: tuple[RuleReport, ...]
 
@@ -38,10 +42,18 @@ class AclReport(BaseModel):
 
 def report_acls(intent: Intent, names: Sequence[str], counters: AclCounters) -> AclReport:
     """The report on the networks that `names` lists."""
-    counted = {(_owner(hits.network, hits.port), hits.rule): hits for hits in counters.rules}
+    counted = {(_owner(hits.network, hits.kind, hits.port), hits.rule): hits for hits in counters.rules}
     acls = tuple(acl for name in names for acl in _acls(intent.networks[name], counted))
     holders = {name for each in {acl.network for acl in acls} for name in _may_carry(intent, each)}
     return AclReport(acls=acls, silent=tuple(sorted(holders.intersection(counters.silent))))
+
+
+def acls_of(network: Network) -> Iterator[tuple[AclKind, Port | None, MacAcl | IpAcl]]:
+    if network.mac_acl:
+        yield AclKind.MAC, None, network.mac_acl
+    yield from ((AclKind.MAC, port, port.mac_acl) for port in network.ports if port.mac_acl)
+    if network.ip_acl:
+        yield AclKind.IP, None, network.ip_acl
 
 
 def _may_carry(intent: Intent, network: str) -> Iterator[str]:
@@ -51,23 +63,24 @@ def _may_carry(intent: Intent, network: str) -> Iterator[str]:
             yield name
 
 
-def _owner(network: str, port: Port | None) -> _Owner:
+def _owner(network: str, kind: AclKind, port: Port | None) -> _Owner:
     """A key that is cheap to hash, which a port with thousands of rules is not."""
-    return network, (port.switch, port.interface, port.vlan, port.trunk) if port else None
+    return network, kind, (port.switch, port.interface, port.vlan, port.trunk) if port else None
 
 
 def _acls(network: Network, counted: _Counted) -> Iterator[Acl]:
-    for port, acl in [(None, network.mac_acl), *((port, port.mac_acl) for port in network.ports)]:
-        if acl:
-            yield Acl(
-                network=network.name,
-                port=AclPort.model_validate(port, from_attributes=True) if port else None,
-                rules=tuple(_rules(acl, _owner(network.name, port), counted)),
-            )
+    for kind, port, acl in acls_of(network):
+        yield Acl(
+            network=network.name,
+            kind=kind,
+            port=AclPort.model_validate(port, from_attributes=True) if port else None,
+            rules=tuple(_rules(acl, _owner(network.name, kind, port), counted)),
+        )
 
 
-def _rules(acl: MacAcl, owner: _Owner, counted: _Counted) -> Iterator[RuleReport]:
-    for number, text in [*enumerate(map(rule_text, acl.rules), 1), (None, f"default: {acl.default}")]:
+def _rules(acl: MacAcl | IpAcl, owner: _Owner, counted: _Counted) -> Iterator[RuleReport]:
+    texts = map(rule_text, acl.rules) if isinstance(acl, MacAcl) else map(ip_rule_text, acl.rules)
+    for number, text in [*enumerate(texts, 1), (None, f"default: {acl.default}")]:
         hits = counted.get((owner, number))
         yield RuleReport(
             number=number, text=text, hits=hits.hits if hits else 0, rechecks=hits.rechecks if hits else 0

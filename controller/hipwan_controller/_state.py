@@ -113,11 +113,17 @@ class Observed:
     broken_paths: frozenset[frozenset[str]] = frozenset()
 
 
+class AclKind(StrEnum):
+    MAC = "mac"
+    IP = "ip"
+
+
 @dataclass(frozen=True, kw_only=True)
 class AclHits:
-    """The frames that one rule of a MAC ACL has matched, summed over the switches that answered."""
+    """The frames that one rule of an ACL has matched, summed over the switches that answered."""
 
     network: str
+    kind: AclKind
     port: Port | None
     """None for the network's own ACL."""
     rule: int | None

@@ -11,9 +11,10 @@ import pytest
 
 from hipwan_channel import Datapath, DropCounters
 from hipwan_controller import _controller
-from hipwan_controller._state import AclCounters, AclHits, Conditions, Observed, Sighting
+from hipwan_controller._state import AclCounters, AclHits, AclKind, Conditions, Observed, Sighting
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.hubs import load_broken_paths
+from hipwan_controller.intent import parse_intent, read_document
 from hipwan_controller.service import Controller, DeniedError, Settings
 from tests.serving import Device
 from tests.waiting import wait_until
@@ -141,12 +142,32 @@ def test_database_of_the_first_schema_gets_homes_and_a_secret(running, tmp_path)
         assert len(live.desired.probe_secret) == 32
 
 
+def test_routed_intent_is_the_same_after_a_restart(running):
+    text = b"""
+        switches: {ohio}
+        networks:
+          office:
+            kind: l3
+            ip_acl: {rules: [{action: deny, src: [10.0.0.0/8, "::/0"], protocol: udp, port: [7, 9-65535]}]}
+            ports:
+              - switch: ohio
+                interface: lan1
+                gateways: [198.18.1.1/24, "2001:db8::1/64"]
+                routes: [{to: default, via: 198.18.1.9}, {to: default, via: "fe80::9"}]
+    """
+    with running() as (controller, _):
+        controller.apply(text, "office.yaml", author="ops")
+    with running() as (_, live):
+        assert live.desired.intent == parse_intent(read_document(text, "office.yaml"))
+
+
 def test_counters_stand_beside_their_own_rules_and_network(running):
     text = b"""
         switches: {east: {role: hub}, ohio, utah}
         networks:
           plant:
             mac_acl: {default: deny, rules: [{action: allow, ethertype: 0x0806}]}
+            ip_acl: {rules: [{action: deny, dst: 198.18.0.1/32, protocol: 6, port: 23}]}
             ports:
               - {switch: ohio, interface: lan0, mac_acl: {rules: [{action: deny, dst: FFFF.FFFF.FFFF}]}}
               - {switch: ohio, interface: lan0, trunk: [7], mac_acl: {}}
@@ -156,7 +177,11 @@ def test_counters_stand_beside_their_own_rules_and_network(running):
         controller.apply(text, "plant.yaml", author="ops")
         untagged, trunk = live.desired.intent.networks["plant"].ports
         counts = [(None, 1, 10), (None, None, 20), (untagged, 1, 30), (trunk, None, 40)]
-        rules = [AclHits(network="plant", port=p, rule=rule, hits=n, rechecks=n + 1) for p, rule, n in counts]
+        rules = [
+            AclHits(network="plant", kind=AclKind.MAC, port=port, rule=rule, hits=n, rechecks=n + 1)
+            for port, rule, n in counts
+        ]
+        rules.append(replace(rules[0], kind=AclKind.IP, hits=50))
         live.acl_counters = lambda: AclCounters(rules=tuple(rules), silent=("east", "ohio", "utah"))
         report = controller.acls("plant")
 
@@ -164,5 +189,6 @@ def test_counters_stand_beside_their_own_rules_and_network(running):
         [("{action: allow, ethertype: arp}", 10, 11), ("default: deny", 20, 21)],
         [("{action: deny, dst: broadcast}", 30, 31), ("default: allow", 0, 0)],
         [("default: allow", 40, 41)],
+        [("{action: deny, dst: 198.18.0.1, protocol: tcp, port: 23}", 50, 11), ("default: allow", 0, 0)],
     ]
     assert report.silent == ("east", "ohio")

@@ -117,6 +117,7 @@ def test_acl_shows_each_rule_and_the_switches_that_did_not_answer(shared):
         switches: {kiln}
         networks:
           plant:
+            ip_acl: {default: deny, rules: [{action: allow, dst: 198.18.0.1, protocol: TCP, port: 502}]}
             ports:
               - switch: kiln
                 interface: lan0
@@ -130,8 +131,14 @@ def test_acl_shows_each_rule_and_the_switches_that_did_not_answer(shared):
         "  1     0         0  {action: deny, src: 02:00:00:00:00:66}",
         "  -     0         0  default: allow",
         "",
+        "Network plant, IP ACL",
+        "  #  HITS  RECHECKS  RULE",
+        "  1     0         0  {action: allow, dst: 198.18.0.1, protocol: tcp, port: 502}",
+        "  -     0         0  default: deny",
+        "",
         "Not counted, since they did not answer: kiln",
     ]
+    assert [acl["kind"] for acl in json.loads(shared.hipwan("acl", "--json").stdout)["acls"]] == ["mac", "ip"]
     assert 'did you mean "plant"?' in shared.hipwan("acl", "plnt").stderr
 
 

@@ -48,7 +48,7 @@ def test_restart_keeps_intent_credentials_enrolments_and_last_sightings(tmp_path
         controller.apply("switches: {ohio}")
         reply = controller.enrol("ohio", device)
         with online(controller, device, reply) as report:
-            report(revision=1, drops=DropCounters(replayed=3))
+            report(revision=1, drops=DropCounters(replayed=3, spoofed=4))
             wait_until(lambda: controller.switch("ohio")["drops"]["replayed"], "the report")
             before, token = controller.switch("ohio"), controller.environment["HIPWAN_TOKEN"]
             with socket.create_connection(("127.0.0.1", controller.web_port)):
@@ -57,6 +57,7 @@ def test_restart_keeps_intent_credentials_enrolments_and_last_sightings(tmp_path
         controller.web_port = 0
         controller.start("--advertise", "New.example.net")
         assert controller.switch("ohio") == before | {"online": False}
+        assert before["drops"]["spoofed"] == 4
         assert (before["address"], before["version"]) == ("127.0.0.1", "9.8.7")
         assert controller.environment["HIPWAN_TOKEN"] == token
         assert controller.hipwan("status").returncode == 0

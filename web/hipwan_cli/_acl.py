@@ -1,4 +1,4 @@
-"""The rules of the MAC ACLs, with their counters."""
+"""The rules of the MAC and IP ACLs, with their counters."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -15,10 +15,11 @@ _HEADINGS = ("#", "HITS", "RECHECKS", "RULE")
 @click.argument("network", required=False)
 @json_option
 def acl(network: str | None, as_json: bool) -> None:
-    """Show the MAC ACLs, and what each rule has matched.
+    """Show the MAC and IP ACLs, and what each rule has matched.
 
     Hits are frames that entered from a LAN; rechecks are frames on their way out to one. Both are summed over
-    the switches. The default is every network.
+    the switches. An IP rule counts both directions of the connections that it matched. The default is
+    every network.
     """
     query = "" if network is None else f"?{urlencode({'network': click.format_filename(network)})}"
     report = Client().call("GET", f"/acl{query}")
@@ -27,7 +28,7 @@ def acl(network: str | None, as_json: bool) -> None:
         return
     paragraphs = ["\n".join([_title(each), *_table(each["rules"])]) for each in report["acls"]]
     if not paragraphs:
-        paragraphs.append(f"Network {network} has no MAC ACL." if network else "No network has a MAC ACL.")
+        paragraphs.append(f"Network {network} has no ACL." if network else "No network has an ACL.")
     if report["silent"]:
         paragraphs.append(f"Not counted, since they did not answer: {', '.join(report['silent'])}")
     click.echo("\n\n".join(paragraphs))
@@ -36,7 +37,7 @@ def acl(network: str | None, as_json: bool) -> None:
 def _title(acl: dict[str, Any]) -> str:
     port = acl["port"]
     if port is None:
-        return f"Network {acl['network']}"
+        return f"Network {acl['network']}{', IP ACL' if acl['kind'] == 'ip' else ''}"
     kind = f" (VLAN {port['vlan']})" if port["vlan"] else " (trunk)" if port["trunk"] else ""
     return f"Network {acl['network']}, port {port['switch']}/{port['interface']}{kind}"
 

@@ -119,7 +119,7 @@ def undrain(name: str) -> Drain:
 @blueprint.input(AclQuery, location="query", arg_name="query")
 @blueprint.output(AclReport)
 def read_acls(query: AclQuery) -> AclReport:
-    """Read the rules of the MAC ACLs, and how many frames each has matched"""
+    """Read the rules of the MAC and IP ACLs, and how many frames each has matched"""
     return current_controller().acls(query.network)
 
 
