@@ -23,6 +23,7 @@ switches:
   idaho:
 networks:
   plant: {kind: l2, ports: [{switch: [east, ohio, idaho], interface: lan0}]}
+  office: {kind: l3, ports: [{switch: ohio, interface: lan3, gateways: [198.18.3.1/24, "2001:db8:3::1/64"]}]}
 lab:
   hosts:
     plc: {switch: ohio, interface: lan0, address: 198.18.0.1/24}
@@ -30,6 +31,11 @@ lab:
     scada: {switch: idaho, interface: lan0, address: 198.18.0.2/24}
     left: {switch: ohio, interface: lan1}
     right: {switch: idaho, interface: lan2}
+    router:
+      switch: ohio
+      interface: lan3
+      address: [198.18.3.9/24, "2001:db8:3::9/64"]
+      behind: [198.19.0.1/32, "2001:db8:19::1/128"]
   cables: [[ohio/lan1, idaho/lan1], [idaho/lan1, idaho/lan2]]
   nat: {home: [ohio, idaho], office: [east]}
   wan: {mtu: 1400, delay: 20ms}
@@ -98,6 +104,25 @@ def test_an_unplugged_port_loses_its_carrier(far_apart, switch):
     assert not has_carrier(far_apart, switch, "lan0")
     far_apart.command("plug", f"{switch}/lan0")
     reach(far_apart, "plc", "198.18.0.2")
+
+
+def test_a_routed_host_has_its_routes_and_addresses_again_after_a_restart_or_a_replug(far_apart):
+    def assert_ready():
+        for family, gateway, behind in (
+            ("-4", "198.18.3.1", "198.19.0.1"),
+            ("-6", "2001:db8:3::1", "2001:db8:19::1"),
+        ):
+            assert f"default via {gateway} " in far_apart.run("router", "ip", family, "route")
+            assert behind in far_apart.run("router", "ip", family, "address", "show", "lo")
+        # The link-local address comes with the carrier. Duplicate address detection would take a second.
+        wait_until(lambda: "fe80" in far_apart.run("router", "ip", "address"), "the carrier", PATIENCE)
+        assert "tentative" not in far_apart.run("router", "ip", "address")
+
+    assert_ready()
+    for off, on, what in (("stop", "start", "router"), ("unplug", "plug", "ohio/lan3")):
+        far_apart.command(off, what)
+        far_apart.command(on, what)
+        assert_ready()
 
 
 def test_a_one_way_cut_leaves_the_other_way_open(far_apart):

@@ -3,10 +3,12 @@
 import pytest
 
 from hipwan_controller.intent import IntentError
-from hipwan_lab._bench.frames import Arrival, broadcast
+from hipwan_lab._bench.scan import Pings, read_pings
 from hipwan_lab._bench.tally import Tally, tally
-from hipwan_lab._demo import conversations
+from hipwan_lab._bench.traffic import Arrival, broadcast
+from hipwan_lab._conversations import conversations
 from hipwan_lab._drawing import draw
+from hipwan_lab._error import LabError
 from hipwan_lab._scenario import read_scenario
 from tests.lab.running import TOPOLOGIES
 
@@ -33,6 +35,7 @@ def host(keys):
         ("hosts: {a b: {switch: ohio, interface: lan0}}", "cannot name a node"),
         ("hosts: {plc: {switch: ohio, interface: wan0}}", 'cannot plug into "wan0"'),
         (host("address: 198.18.0.1"), "prefix length"),
+        (host("behind: [198.19.0.1]"), "prefix length"),
         (host("adress: 198.18.0.1/24"), 'did you mean "address"?'),
         (host("mac: ff:ff:ff:ff:ff:ff"), "unicast MAC"),
         ("wan: {delay: 10}", "with its unit"),
@@ -78,6 +81,80 @@ def test_every_example_has_a_cable_for_each_host_and_suits_the_demo(file):
     }
     assert plugged == scenario.lab.hosts.keys()
     assert conversations(scenario)
+
+
+ROUTED = """
+switches: {east: {role: hub}, ohio: , idaho: }
+networks:
+  office:
+    kind: l3
+    ports:
+      - {switch: ohio, interface: lan0, gateways: [198.18.1.1/24, 198.18.5.1/24, "2001:db8:1::1/64"]}
+      - {switch: ohio, interface: lan0, vlan: 20, gateways: [198.18.20.1/24]}
+      - {switch: idaho, interface: lan0, gateways: [198.18.2.1/24, "2001:db8:2::1/64"]}
+      - {switch: east, interface: lan0, gateways: [198.18.2.1/24], preference: 200}
+    ip_acl: {%s}
+lab:
+  cables: [[ohio/lan2, ohio/lan1], [ohio/lan0, ohio/lan1]]
+  hosts:
+    pc: {switch: ohio, interface: %s, address: %s}
+    server: {switch: idaho, interface: lan0, address: [198.18.2.2/24, "2001:db8:2::2/64"]}
+    standby: {switch: east, interface: lan0, address: 198.18.2.3/24}
+"""
+DUAL_STACK = '[198.18.1.2/24, "2001:db8:1::2/64"]'
+
+
+def routed(acl="default: allow", interface="lan0", address=DUAL_STACK):
+    return read_scenario((ROUTED % (acl, interface, address)).encode(), "office.yaml")
+
+
+@pytest.mark.parametrize(
+    ("interface", "address", "ways"),
+    [
+        ("lan0", DUAL_STACK, ["198.18.1.1 dev eth0", "2001:db8:1::1 dev eth0"]),
+        ("lan0", "[198.18.9.2/24, 198.18.5.2/24, 198.18.1.2/24]", ["198.18.5.1 dev eth0"]),
+        ("lan0", "198.18.1.2/32", ["198.18.1.1 dev eth0 onlink"]),
+        ("lan2", "198.18.1.2/24", ["198.18.1.1 dev eth0"]),
+        ("lan3", "198.18.1.2/24", []),
+        ("lan0", "[198.18.2.7/24, 198.18.20.2/24, 198.18.1.1/24]", []),
+    ],
+    ids=["dual stack", "first that fits", "narrow prefix", "by cables", "no cable", "no gateway of its own"],
+)
+def test_a_host_routes_through_the_gateway_on_its_lan_whose_subnet_holds_it(interface, address, ways):
+    scenario = routed(interface=interface, address=address)
+    routes = draw(scenario.intent, scenario.lab, "auto").node("pc").default_routes
+    assert [route.partition(" via ")[2] for route in routes] == ways
+
+
+@pytest.mark.parametrize(
+    ("default", "rule", "talks"),
+    [
+        ("allow", "action: deny, protocol: icmp", {4: (False, 5201), 6: (False, 5201)}),
+        ("allow", "action: deny, protocol: tcp, dst: 198.18.2.0/24", {4: (True, None), 6: (True, 5201)}),
+        ("allow", "action: deny, src: 198.18.2.2", {4: (True, 5201), 6: (True, 5201)}),
+        ("deny", "action: allow, src: 198.18.1.2, protocol: tcp, port: 502", {4: (False, 502)}),
+        ("deny", "action: allow, between: [198.18.2.2, 198.18.1.2]", {4: (True, 5201)}),
+    ],
+)
+def test_the_demo_tries_only_what_the_routes_and_the_ip_acl_allow(default, rule, talks):
+    found = conversations(routed(f"default: {default}, rules: [{{{rule}}}]"))
+    assert {(talk.client.host, talk.server.host) for talk in found} == {("pc", "server")}
+    assert {talk.server.address.version: (talk.pings, talk.tcp_port) for talk in found} == talks
+
+
+def test_the_demo_refuses_a_file_in_which_nobody_may_talk():
+    with pytest.raises(LabError, match="may talk"):
+        conversations(routed("default: deny, rules: [{action: allow, protocol: udp, port: 53}]"))
+
+
+def test_a_ping_that_may_still_be_on_its_way_is_not_counted_as_unanswered():
+    output = """
+64 bytes from 198.19.0.1: icmp_seq=1 ttl=64 time=9.51 ms
+From 198.19.0.2 icmp_seq=2 Destination Host Unreachable
+64 bytes from 198.19.0.1: icmp_seq=4 ttl=64 time=120 ms
+5 packets transmitted, 2 received, +1 errors, 60% packet loss, time 412ms
+"""
+    assert read_pings(output) == Pings(sent=4, unanswered=2, slowest_ms=120)
 
 
 def test_a_tally_finds_the_worst_receiver_and_every_frame_too_many():

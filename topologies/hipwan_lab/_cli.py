@@ -169,9 +169,10 @@ def demo(file: Path, datapath: str, once: bool, as_json: bool) -> None:
     started, say = time.monotonic(), narrator(to_stderr=as_json)
     scenario = _read(file)
     from hipwan_lab import _demo
+    from hipwan_lab._conversations import conversations
 
     require(_demo.PACKAGES)
-    talks = _demo.conversations(scenario)
+    talks = conversations(scenario)
     lab = _build(scenario, datapath, _demo.start_capture)
     try:
         facts = _facts(lab, started)

@@ -5,15 +5,14 @@ import secrets
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass
-from ipaddress import IPv4Address
 from pathlib import Path
 
 from hipwan_lab import _power
+from hipwan_lab._conversations import Conversation
 from hipwan_lab._error import LabError
-from hipwan_lab._iperf import throughput
+from hipwan_lab._iperf import IPERF_PORT, throughput
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER, WAN
-from hipwan_lab._scenario import Scenario
 
 PACKAGES = {"tcpdump": "tcpdump", "ping": "iputils-ping", "iperf3": "iperf3"}
 
@@ -23,38 +22,11 @@ _BASE_EXCHANGE = {"I1": 1, "R1": 2, "I2": 3, "R2": 4}
 
 
 @dataclass(frozen=True)
-class Conversation:
-    client: str
-    server: str
-    address: IPv4Address
-
-
-@dataclass(frozen=True)
 class Findings:
     wan_packets: dict[str, int]
     """How many of each kind."""
     base_exchanges: list[tuple[str, str]]
     """The initiator and the responder of each, as the WAN sees them."""
-
-
-def conversations(scenario: Scenario) -> list[Conversation]:
-    """Pair the first host of each network with every other that is in its subnet and at another site."""
-    found = []
-    for network in scenario.intent.networks.values():
-        ports = {(port.switch, port.interface) for port in network.ports if not (port.vlan or port.trunk)}
-        hosts = [
-            (name, host.switch, address)
-            for name, host in scenario.lab.hosts.items()
-            if (host.switch, host.interface) in ports
-            for address in host.address
-            if isinstance(address.ip, IPv4Address)
-        ]
-        for name, switch, address in hosts[1:]:
-            if switch != hosts[0][1] and address.network == hosts[0][2].network:
-                found.append(Conversation(hosts[0][0], name, IPv4Address(address.ip)))
-    if not found:
-        raise LabError(f"{scenario.filename} has no two lab hosts that share a subnet across sites; add some")
-    return found
 
 
 def start_capture(lab: Lab) -> None:
@@ -85,14 +57,11 @@ def start_capture(lab: Lab) -> None:
 
 def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None]) -> Findings:
     """Follows `start_capture`. Raises LabError if anything is amiss."""
-    marker = secrets.token_bytes(16)
-    say("Hosts at different sites, on one Ethernet:")
+    marker = secrets.token_hex(8)
+    say("Hosts at different sites:")
     for talk in talks:
-        ping = ["ping", "-q", "-c3", "-i0.2", "-w20", "-p", marker.hex(), str(talk.address)]
-        round_trip = lab.run(talk.client, ping).rpartition(" = ")[2].split("/")[1]
-        throughput(lab, talk.client, talk.server, talk.address, ["--bytes", _TRANSFER])
-        say(f"  {talk.client} -> {talk.server:<12} ping {float(round_trip):.1f} ms, {_TRANSFER}B over TCP")
-    _stop_capture(lab)
+        say(f"  {talk.client.host} -> {talk.server.host:<12} {_converse(lab, talk, marker)}")
+    _power.end_program(lab, WAN, str(_capture(lab)), signal.SIGTERM)
 
     filters = {
         "ESP": "(udp port 10500 and udp[8:4] != 0) or (udp and ip[6:2] & 0x1fff != 0)",
@@ -103,7 +72,7 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
     counts = {kind: _count(lab, expression) for kind, expression in filters.items()}
     steps = ", ".join(f"{_count(lab, _step(name))} {name}" for name in _BASE_EXCHANGE)
     exchanges = _base_exchanges(lab)
-    leaked = marker in _capture(lab).read_bytes()
+    leaked = marker.encode() in _capture(lab).read_bytes()
     _capture(lab).unlink()
     say("What the WAN has carried since before the agents started:")
     say(f"  {counts['HIP']} HIP packets ({steps}), in these base exchanges:")
@@ -114,18 +83,26 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
     say(f"  {counts['other']} other IP packets")
     if leaked or counts["other"] or not counts["ESP"]:
         raise LabError("the hosts' traffic did not cross the WAN in ESP alone; please report this as a bug")
-    say("  no trace of the marker that the pings carried")
+    say("  no trace of the marker that the hosts sent")
     return Findings(counts, exchanges)
+
+
+def _converse(lab: Lab, talk: Conversation, marker: str) -> str:
+    client, server = talk.client, talk.server
+    pinged, transferred = "the IP ACL allows no ping", "the IP ACL allows no TCP"
+    if talk.pings:
+        ping = ["ping", "-q", "-c3", "-i0.2", "-w20", "-p", marker.encode().hex(), "-I", str(client.address)]
+        round_trip = lab.run(client.host, [*ping, str(server.address)]).rpartition(" = ")[2].split("/")[1]
+        pinged = f"ping {float(round_trip):.1f} ms"
+    if talk.tcp_port:
+        options = ["--bytes", _TRANSFER, "--bind", str(client.address), "--extra-data", marker]
+        throughput(lab, client.host, server.host, server.address, options, talk.tcp_port)
+        transferred = f"{_TRANSFER}B over TCP" + f" port {talk.tcp_port}" * (talk.tcp_port != IPERF_PORT)
+    return f"IPv{server.address.version}: {pinged}, {transferred}"
 
 
 def _capture(lab: Lab) -> Path:
     return lab.disk(WAN) / "demo.pcap"
-
-
-def _stop_capture(lab: Lab) -> None:
-    (pid,) = (pid for pid, line in lab.processes(WAN).items() if str(_capture(lab)) in line)
-    lab.kill(pid, signal.SIGTERM)
-    _power.wait_for(lambda: "tcpdump has not ended" if pid in lab.processes(WAN) else None)
 
 
 def _base_exchanges(lab: Lab) -> list[tuple[str, str]]:

@@ -13,6 +13,7 @@ from ipaddress import IPv4Address
 
 from hipwan_controller.intent import HubEndpoint, Intent
 from hipwan_hip import HIP_PORT
+from hipwan_lab._gateways import default_routes
 from hipwan_lab._layout import (
     CONSOLE_ADDRESS,
     CONTROLLER,
@@ -69,7 +70,11 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
     for a, b in lab.cables:
         drawing.join_lans(a, b)
 
-    nodes = (drawing.node(name, lab.datapath.get(name, datapath), name in lab.nat) for name in drawing.boxes)
+    routes = {name: default_routes(host, intent, lab) for name, host in lab.hosts.items()}
+    nodes = (
+        drawing.node(name, lab.datapath.get(name, datapath), name in lab.nat, routes.get(name, ()))
+        for name in drawing.boxes
+    )
     etc_hosts = "".join(f"{line}\n" for line in drawing.etc_hosts)
     return Layout(
         nodes=tuple(nodes),
@@ -125,7 +130,8 @@ class _Drawing:
         plugs = []
         for name, host in hosts.items():
             box = self.boxes[name] = _Box(Kind.HOST)
-            box.setup += [f"address add {a} dev eth0{' nodad' * (a.version == 6)}" for a in host.address]
+            for device, addresses in (("eth0", host.address), ("lo", host.behind)):
+                box.setup += [f"address add {a} dev {device}{' nodad' * (a.version == 6)}" for a in addresses]
             plugs.append(Plug(node=name, interface="eth0"))
             if host.mac:
                 box.setup.append(f"link set eth0 address {host.mac}")
@@ -140,7 +146,7 @@ class _Drawing:
     def join_lans(self, a: Plug, b: Plug) -> None:
         self._join(self._socket_on(a), self._socket_on(b))
 
-    def node(self, name: str, datapath: str, masquerades: bool) -> Node:
+    def node(self, name: str, datapath: str, masquerades: bool, routes: tuple[str, ...]) -> Node:
         box = self.boxes[name]
         chains = {"prerouting priority dstnat": box.forwards}
         chains["postrouting priority srcnat"] = [f'oifname "{UPLINK}" masquerade'] if masquerades else []
@@ -153,6 +159,7 @@ class _Drawing:
             name=name,
             kind=box.kind,
             setup=tuple(box.setup),
+            default_routes=routes,
             nat_rules=f"table ip nat {{\n{rules}}}\n" if rules else "",
             router=box.router,
             address=box.address,

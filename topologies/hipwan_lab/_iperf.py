@@ -2,25 +2,43 @@
 
 import json
 from collections.abc import Sequence
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 
 from hipwan_lab import _power
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 
+IPERF_PORT = 5201
 
-def throughput(lab: Lab, client: str, server: str, address: IPv4Address, options: Sequence[str]) -> float:
+
+def throughput(
+    lab: Lab,
+    client: str,
+    server: str,
+    address: IPv4Address | IPv6Address,
+    options: Sequence[str],
+    port: int = IPERF_PORT,
+) -> float:
     """Return the megabits a second of payload that arrived, over TCP unless `options` say otherwise."""
     log = lab.disk(server) / "iperf3.log"
     log.unlink(missing_ok=True)
-    lab.spawn(server, ["iperf3", "--server", "--one-off", "--forceflush"], log.name)
+    lab.spawn(server, ["iperf3", "--server", f"--port={port}", "--one-off", "--forceflush"], log.name)
 
     def starting() -> str | None:
         _power.check_running(lab, server, "iperf3", log.name)
         return None if "listening" in log.read_text() else f"iperf3 has not started in {server}"
 
     _power.wait_for(starting)
-    command = ["iperf3", "--client", str(address), "--json", "--connect-timeout", "10000", *options]
+    command = [
+        "iperf3",
+        "--client",
+        str(address),
+        f"--port={port}",
+        "--json",
+        "--connect-timeout",
+        "10000",
+        *options,
+    ]
     result = json.loads(lab.run(client, command))
     if "error" in result:
         raise LabError(f"iperf3 failed from {client} to {server}: {result['error']}")

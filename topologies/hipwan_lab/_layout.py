@@ -32,6 +32,8 @@ class Node:
     kind: Kind
     setup: tuple[str, ...] = ()
     """Commands for `ip -batch`, which give the interfaces their addresses and routes."""
+    default_routes: tuple[str, ...] = ()
+    """More such commands, for a host. Its kernel forgets these routes whenever its interface goes down."""
     nat_rules: str = ""
     router: str | None = None
     """The node at the other end of the uplink."""

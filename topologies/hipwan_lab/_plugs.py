@@ -14,7 +14,8 @@ def unplug(lab: Lab, port: str, other: str | None = None) -> None:
 
 def plug(lab: Lab, port: str, other: str | None = None) -> None:
     end = _far_end(lab.layout, port, other)
-    lab.run(end.node, ["ip", "link", "set", end.interface, "up"])
+    commands = [f"link set {end.interface} up", *lab.layout.node(end.node).default_routes]
+    lab.run(end.node, ["ip", "-batch", "-"], "\n".join(commands))
 
 
 def _far_end(layout: Layout, port: str, other: str | None) -> Plug:

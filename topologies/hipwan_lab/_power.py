@@ -29,6 +29,8 @@ rule add priority 101 iif lo lookup main
 rule add priority 102 lookup 100
 """
 _ROUTING = "net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.default.rp_filter=0"
+# A host's link-local address works at once, and like a router it keeps the addresses behind it out of ARP.
+_HOST = "net.ipv6.conf.all.accept_dad=0 net.ipv6.conf.eth0.accept_dad=0 net.ipv4.conf.all.arp_announce=2"
 
 
 def start(lab: Lab, name: str) -> None:
@@ -62,11 +64,13 @@ def power_up(lab: Lab, node: Node) -> None:
     (lab.disk(node.name) / "run").mkdir(parents=True, exist_ok=True)
     if node.kind is Kind.ROUTER:
         lab.run(node.name, ["sysctl", "-qw", *_ROUTING.split()])
+    elif node.kind is Kind.HOST:
+        lab.run(node.name, ["sysctl", "-qew", *_HOST.split()])
     elif node.kind is Kind.FITTING:
         lab.run(
             node.name, ["sysctl", "-qew", *(f"net.ipv6.conf.{x}.disable_ipv6=1" for x in ("all", "default"))]
         )
-    lab.run(node.name, ["ip", "-batch", "-"], "\n".join(node.setup))
+    lab.run(node.name, ["ip", "-batch", "-"], "\n".join(node.setup + node.default_routes))
     if node.nat_rules:
         lab.run(node.name, ["nft", "-f", "-"], node.nat_rules)
     if node.name == WAN and lab.layout.delay_us:
@@ -110,6 +114,18 @@ def check_running(lab: Lab, node: str, command: str, log: str) -> None:
         time.sleep(0.1)
     last_words = (lab.disk(node) / log).read_text().strip().rpartition("\n")[2]
     raise LabError(f"{command} ended in {node}: {last_words.removeprefix('Error: ')}")
+
+
+def end_program(lab: Lab, node: str, argument: str, signal_number: int) -> None:
+    """Ask what runs in a node with this argument to end, and wait until it has."""
+    pids = {pid for pid, line in lab.processes(node).items() if argument in line}
+    for pid in pids:
+        lab.kill(pid, signal_number)
+    wait_for(
+        lambda: next(
+            (f"{line}has not ended" for pid, line in lab.processes(node).items() if pid in pids), None
+        )
+    )
 
 
 def wait_for(awaited: Callable[[], str | None]) -> None:

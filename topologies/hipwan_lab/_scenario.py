@@ -61,6 +61,8 @@ class Host(_Section):
     switch: str
     interface: str
     address: Annotated[tuple[IPv4Interface | IPv6Interface, ...], PlainValidator(_addresses)] = ()
+    behind: Annotated[tuple[IPv4Interface | IPv6Interface, ...], PlainValidator(_addresses)] = ()
+    """Addresses on its loopback, for a host that stands for a router and what is behind it."""
     mac: Annotated[str | None, PlainValidator(_mac)] = None
 
 

@@ -33,12 +33,17 @@ def _timing_options(command: _Command) -> _Command:
     return settle(limit(command))
 
 
+def _race_options(command: _Command) -> _Command:
+    seconds = _seconds("--seconds", 5, "Length of each run.", 600)
+    runs = click.option(
+        "--runs", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs for each median."
+    )
+    return seconds(runs(command))
+
+
 @click.group(invoke_without_command=True)
 @datapath_option
-@_seconds("--seconds", 5, "Length of each run.", 600)
-@click.option(
-    "--runs", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs for each median."
-)
+@_race_options
 @json_option
 @click.pass_context
 def bench(context: click.Context, datapath: str, seconds: int, runs: int, as_json: bool) -> None:
@@ -54,9 +59,7 @@ def bench(context: click.Context, datapath: str, seconds: int, runs: int, as_jso
     lines = [
         f"One TCP stream, host to host, {benchmark.datapath} back end; median of {runs} runs of {seconds} s:"
     ]
-    for result in benchmark.results:
-        spread = f"{min(result.runs_mbit_s):.0f} to {max(result.runs_mbit_s):.0f}"
-        lines.append(f"  {result.name:<14}{result.median_mbit_s:>7.0f} Mbit/s  ({spread})")
+    lines += [f"  {result}" for result in benchmark.results]
     lines += [f"  {name:<14}skipped: {why}" for name, why in benchmark.skipped.items()]
     if benchmark.ratio is not None:
         lines.append(f"hipwan reaches {benchmark.ratio:.2f} times wireguard-go.")
@@ -127,6 +130,20 @@ def idle(datapath: str, seconds: int, as_json: bool) -> None:
     from hipwan_lab._bench import idle
 
     result = idle.measure(rig, seconds)
+    report(as_json, str(result), **asdict(result))
+
+
+@bench.command()
+@datapath_option
+@_race_options
+@_timing_options
+@json_option
+def routed(datapath: str, seconds: int, runs: int, settle: int, limit: int, as_json: bool) -> None:
+    """L3 throughput beside L2, failover with no controller, and a scan of a /16."""
+    rig = _rig(datapath)
+    from hipwan_lab._bench import routed, trial
+
+    result = routed.measure(rig, trial.Timing(settle, limit), seconds, runs)
     report(as_json, str(result), **asdict(result))
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from hipwan_lab import _power, _rest
-from hipwan_lab._bench.frames import Stream, both_ways, broadcast, unicast
+from hipwan_lab._bench.frames import Frames
+from hipwan_lab._bench.traffic import Stream, both_ways, broadcast, unicast
 from hipwan_lab._bench.trial import Event, Rig, Timing, await_hubs, running, table, uses
 from hipwan_lab._cuts import cut, heal
 from hipwan_lab._layout import CONTROLLER
@@ -80,7 +81,7 @@ def _without_controller(rig: Rig, timing: Timing) -> list[Event]:
         at_home, moved = partial(uses, lab, primaries), partial(uses, lab, {"ohio": "west"})
         await_hubs(lab, primaries)
         _power.stop(lab, CONTROLLER)
-        with running(lab, _streams(), timing, rig.say) as trial:
+        with running(Frames(lab, _streams()), timing, rig.say) as trial:
             for name, (a, b, one_way) in failures.items():
                 trial.watch(f"{name} cut", partial(cut, lab, a, b, one_way=one_way), moved)
                 trial.watch(f"{name} healed", partial(heal, lab, a, b), at_home)
@@ -98,7 +99,7 @@ def _with_controller(rig: Rig, timing: Timing) -> list[Event]:
     primaries = {"ohio": "east", "idaho": "north", "texas": "west"}
     with rig.lab(_THREE_HUBS + _LAB) as lab:
         await_hubs(lab, primaries)
-        with running(lab, _streams(), timing, rig.say) as trial:
+        with running(Frames(lab, _streams()), timing, rig.say) as trial:
             trial.watch("path between two hubs cut", partial(cut, lab, "east", "west"))
             trial.watch(
                 "path between two hubs healed",

@@ -1,16 +1,15 @@
 """Whether heavy traffic passes for a failure, and how well a rate limit holds."""
 
-import json
 import time
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from hipwan_lab import _power
+from hipwan_lab._bench.flaps import AFTERMATH, flap_counts, flaps_since
 from hipwan_lab._bench.trial import Rig
 from hipwan_lab._building import require, unfinished
 from hipwan_lab._iperf import throughput
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import Kind
 
 _LIMIT_MBIT = 20
 _NETWORK = f"""
@@ -35,8 +34,6 @@ _LIMITED = {
     "TCP": ([], 1448 / 1514),
     "UDP": (["--udp", f"--bitrate={2 * _LIMIT_MBIT}M", "--length=1400"], 1400 / 1442),
 }
-# BFD needs a moment to give its verdict on the last of the load, and Open vSwitch to publish it.
-_AFTERMATH = 2.0
 
 
 @dataclass(frozen=True)
@@ -105,20 +102,7 @@ def _limited(lab: Lab, rig: Rig, protocol: str, direction: str, seconds: int) ->
 def _strain(lab: Lab, rig: Rig, name: str, options: list[str], seconds: int) -> Strain:
     rig.say(f"{name} for {seconds} s")
     _power.wait_for(lambda: unfinished(lab))
-    before = _flap_counts(lab)
+    before = flap_counts(lab)
     speed = throughput(lab, "plc", "scada", _ADDRESSES["scada"], [*options, f"-t{seconds}"])
-    time.sleep(_AFTERMATH)
-    flaps = {port: count - before.get(port, 0) for port, count in _flap_counts(lab).items()}
-    return Strain(name, seconds, round(speed, 1), flaps)
-
-
-def _flap_counts(lab: Lab) -> dict[str, int]:
-    counts = {}
-    for switch in lab.layout.of_kind(Kind.SWITCH):
-        listing = lab.run(
-            switch.name, ["ovs-vsctl", "-fjson", "--columns=name,bfd_status", "list", "Interface"]
-        )
-        for port, (_, status) in json.loads(listing)["data"]:
-            if status:
-                counts[f"{switch.name}/{port}"] = int(dict(status)["flap_count"])
-    return counts
+    time.sleep(AFTERMATH)
+    return Strain(name, seconds, round(speed, 1), flaps_since(lab, before))

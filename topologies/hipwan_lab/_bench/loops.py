@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from hipwan_lab import _power
-from hipwan_lab._bench.frames import both_ways, broadcast, unicast
+from hipwan_lab._bench.frames import Frames
+from hipwan_lab._bench.traffic import both_ways, broadcast, unicast
 from hipwan_lab._bench.trial import Event, Rig, Timing, running, table
 from hipwan_lab._cuts import cut, heal
 from hipwan_lab._lab import Lab
@@ -75,7 +76,7 @@ def _takeovers(lab: Lab, rig: Rig, timing: Timing) -> list[Event]:
         broadcast("plc", _HOSTS),
         broadcast("scada", _HOSTS),
     ]
-    with running(lab, streams, timing, rig.say) as trial:
+    with running(Frames(lab, streams), timing, rig.say) as trial:
         trial.watch("forwarding port unplugged", partial(unplug, lab, "ohio-a/lan0"), taken_over)
         trial.watch("plugged in again", partial(plug, lab, "ohio-a/lan0"), handed_back)
         trial.watch("its switch loses power", partial(_power.stop, lab, "ohio-a"), taken_over)
@@ -88,7 +89,7 @@ def _takeovers(lab: Lab, rig: Rig, timing: Timing) -> list[Event]:
 def _stray_cable(lab: Lab, rig: Rig, timing: Timing) -> list[Event]:
     streams = [*both_ways("plc", "scada"), *both_ways("plc", "hmi"), *(broadcast(h, _HOSTS) for h in _HOSTS)]
     guarded = partial(_blocks, lab, "idaho", "texas")
-    with running(lab, streams, timing, rig.say) as trial:
+    with running(Frames(lab, streams), timing, rig.say) as trial:
         trial.watch("stray cable plugged in", partial(plug, lab, *_STRAY_CABLE), guarded)
         trial.watch("stray cable removed", partial(unplug, lab, *_STRAY_CABLE), lambda: not guarded())
     return trial.events
@@ -103,7 +104,7 @@ def _moves(lab: Lab, rig: Rig, timing: Timing) -> list[Event]:
         trial.traffic.send_one(host, mover, "plc")
         time.sleep(max(0.0, _STAY - timing.settle))
 
-    with running(lab, [inbound, outbound], timing, rig.say) as trial:
+    with running(Frames(lab, [inbound, outbound]), timing, rig.say) as trial:
         for name, host in (("busy host moves", "hmi"), (f"it moves back {_STAY:.0f} s later", "scada")):
             trial.watch(name, partial(move_to, host), streams=[replace(inbound, receivers=(host,))])
     return trial.events

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from hipwan_lab import _power, _rest
-from hipwan_lab._bench.frames import Stream, both_ways, unicast
+from hipwan_lab._bench.frames import Frames
 from hipwan_lab._bench.tally import IN_FLIGHT
+from hipwan_lab._bench.traffic import Stream, both_ways, unicast
 from hipwan_lab._bench.trial import Rig, Timing, Trial, running
 from hipwan_lab._building import enrol, unfinished
 from hipwan_lab._lab import Lab
@@ -56,7 +57,7 @@ def measure(rig: Rig, timing: Timing) -> Policy:
     grown = (*_SITES, _NEW_SITE)
     with (
         rig.lab(_intent(grown) + _LAB, first_intent=_intent(_SITES)) as lab,
-        running(lab, [*unrelated, *denied, *revoked], timing, rig.say) as trial,
+        running(Frames(lab, [*unrelated, *denied, *revoked]), timing, rig.say) as trial,
     ):
         rule = f'{{action: deny, src: "{trial.traffic.mac(denied[0].source)}"}}'
         steps: list[tuple[str, Callable[[], object], list[Stream]]] = [
@@ -94,7 +95,11 @@ def _add_site(lab: Lab, intent: str) -> None:
 
 
 def _change(
-    trial: Trial, name: str, action: Callable[[], object], doomed: list[Stream], unrelated: list[Stream]
+    trial: Trial[Frames],
+    name: str,
+    action: Callable[[], object],
+    doomed: list[Stream],
+    unrelated: list[Stream],
 ) -> Change:
     def last_frame() -> float:
         return max([start, *(trial.last_arrival(each, host) for each in doomed for host in each.receivers)])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from hipwan_lab._bench.frames import Arrival, Stream
+from hipwan_lab._bench.traffic import Arrival, Stream
 
 IN_FLIGHT = 0.3
 """Seconds after which a frame that has not arrived is taken for lost."""

@@ -2,7 +2,7 @@
 
 import shutil
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
@@ -12,6 +12,8 @@ from hipwan_lab._drawing import draw
 from hipwan_lab._iperf import throughput
 from hipwan_lab._lab import Folder, Lab, search_path
 from hipwan_lab._scenario import Host, read_scenario
+
+PACKAGES = {"iperf3": "iperf3", "ping": "iputils-ping"}
 
 _NETWORK = b"""
 switches: {a: , b: {role: hub}}
@@ -31,7 +33,7 @@ _GET_WIREGUARD = (
 
 
 @dataclass(frozen=True)
-class _Contender:
+class Contender:
     name: str
     client: str
     server: str
@@ -44,6 +46,13 @@ class Result:
     runs_mbit_s: tuple[float, ...]
     median_mbit_s: float
 
+    def over(self, other: "Result") -> float:
+        return round(self.median_mbit_s / other.median_mbit_s, 2)
+
+    def __str__(self) -> str:
+        spread = f"{min(self.runs_mbit_s):.0f} to {max(self.runs_mbit_s):.0f}"
+        return f"{self.name:<14}{self.median_mbit_s:>7.0f} Mbit/s  ({spread})"
+
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -55,30 +64,36 @@ class Benchmark:
 
 
 def bench(folder: Folder, datapath: str, seconds: int, runs: int, say: Callable[[str], None]) -> Benchmark:
-    require({"iperf3": "iperf3", "ping": "iputils-ping"})
+    require(PACKAGES)
     has_wireguard = all(shutil.which(tool, path=search_path()) for tool in ("wireguard-go", "wg"))
     say("Building the lab")
     lab = _build(folder, datapath)
     try:
-        contenders = [_Contender("hipwan", "client", "server", IPv4Address("198.18.0.2"))]
+        contenders = [Contender("hipwan", "client", "server", IPv4Address("198.18.0.2"))]
         if has_wireguard:
             _start_wireguard(lab)
-            contenders.append(_Contender("wireguard-go", "wg-client", "wg-server", IPv4Address("198.18.2.2")))
-        speeds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
-        # Interleaved, so that whatever else slows the machine slows both.
-        for run in range(1, runs + 1):
-            for each in contenders:
-                lab.run(each.client, ["ping", "-c1", "-w20", str(each.address)])
-                speed = throughput(lab, each.client, each.server, each.address, ["-O1", f"-t{seconds}"])
-                speeds[each.name].append(round(speed))
-                say(f"Run {run} of {runs}: {each.name} {speed:.0f} Mbit/s")
+            contenders.append(Contender("wireguard-go", "wg-client", "wg-server", IPv4Address("198.18.2.2")))
+        results = race(lab, contenders, seconds, runs, say)
         datapath = _rest.call(lab, "GET", "status")["switches"][0]["datapath"]
     finally:
         lab.remove()
-    results = tuple(Result(name, tuple(each), statistics.median(each)) for name, each in speeds.items())
     if not has_wireguard:
         return Benchmark(datapath, results, None, {"wireguard-go": f"not installed; {_GET_WIREGUARD}"})
-    return Benchmark(datapath, results, round(results[0].median_mbit_s / results[1].median_mbit_s, 2), {})
+    return Benchmark(datapath, results, results[0].over(results[1]), {})
+
+
+def race(
+    lab: Lab, contenders: Sequence[Contender], seconds: int, runs: int, say: Callable[[str], None]
+) -> tuple[Result, ...]:
+    speeds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
+    # Interleaved, so that whatever else slows the machine slows them all.
+    for run in range(1, runs + 1):
+        for each in contenders:
+            lab.run(each.client, ["ping", "-c1", "-w20", str(each.address)])
+            speed = throughput(lab, each.client, each.server, each.address, ["-O1", f"-t{seconds}"])
+            speeds[each.name].append(round(speed))
+            say(f"Run {run} of {runs}: {each.name} {speed:.0f} Mbit/s")
+    return tuple(Result(name, tuple(each), statistics.median(each)) for name, each in speeds.items())
 
 
 def _build(folder: Folder, datapath: str) -> Lab:

@@ -4,15 +4,17 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from hipwan_lab import _power
-from hipwan_lab._bench.frames import BROADCAST, Stream, Traffic
 from hipwan_lab._bench.tally import IN_FLIGHT, Tally, tally
+from hipwan_lab._bench.traffic import BROADCAST, Stream, Traffic
 from hipwan_lab._building import build
 from hipwan_lab._drawing import draw
 from hipwan_lab._lab import Folder, Lab
-from hipwan_lab._layout import Kind
 from hipwan_lab._scenario import read_scenario
+
+_Traffic = TypeVar("_Traffic", bound=Traffic)
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,14 @@ class Event:
     """How long it was watched."""
     streams: dict[str, Tally]
 
+    @property
+    def verdict(self) -> str:
+        """What to add to its row in a table."""
+        return "" if self.recovered else "; ".join(["  did not recover", *self.stalled])
 
-class Trial:
-    def __init__(self, traffic: Traffic, timing: Timing, say: Callable[[str], None]) -> None:
+
+class Trial(Generic[_Traffic]):
+    def __init__(self, traffic: _Traffic, timing: Timing, say: Callable[[str], None]) -> None:
         self.traffic = traffic
         self.events: list[Event] = []
         self._timing = timing
@@ -121,11 +128,9 @@ class Trial:
 
 
 @contextmanager
-def running(
-    lab: Lab, streams: Sequence[Stream], timing: Timing, say: Callable[[str], None]
-) -> Iterator[Trial]:
+def running(traffic: _Traffic, timing: Timing, say: Callable[[str], None]) -> Iterator[Trial[_Traffic]]:
     """Start the streams, and yield once they all flow."""
-    with Traffic(lab, [host.name for host in lab.layout.of_kind(Kind.HOST)], streams) as traffic:
+    with traffic:
         trial = Trial(traffic, timing, say)
         trial.await_traffic()
         yield trial
@@ -156,6 +161,5 @@ def table(events: Sequence[Event]) -> str:
         ]
         cells += [sum(each.duplicates for each in kind) for kind in (plain + silent, flooded)]
         cells += [sum(each.returned for each in kind) for kind in (plain + silent, flooded)]
-        verdict = "" if event.recovered else "; ".join(["  did not recover", *event.stalled])
-        lines.append(f"{event.name:<{width}}  {''.join(f'{cell:>10}' for cell in cells)}{verdict}")
+        lines.append(f"{event.name:<{width}}  {''.join(f'{cell:>10}' for cell in cells)}{event.verdict}")
     return "\n".join(lines)
