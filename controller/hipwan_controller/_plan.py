@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address
 
-from hipwan_channel import MANAGEMENT_OFPORT, Datapath, Gate, LanPort, Tunnel, Wiring
+from hipwan_channel import MANAGEMENT_OFPORT, Datapath, Gate, Gateway, LanPort, StaticRoute, Tunnel, Wiring
 from hipwan_controller._pipeline import (
     Bridge,
     LanAttachment,
@@ -15,15 +15,16 @@ from hipwan_controller._pipeline import (
     Side,
     TunnelAttachment,
     compile_bridge,
+    tunnel_port,
 )
+from hipwan_controller._routed_segment import RoutedNetwork
+from hipwan_controller._routes import RoutingTable
 from hipwan_controller._state import Conditions, Desired
 from hipwan_controller._topology import Link, compute_topology
 from hipwan_controller.intent import Network, Port, Role
 
 # Reserved space that no WAN routes. A switch's LSI is this plus its number.
 _LSI_BASE = IPv4Address("241.0.0.0")
-# Open vSwitch never hands out port numbers from here up by itself.
-_TUNNEL_PORT_BASE = 32768
 
 _FAILOVER_DETECTION_MS = 700
 _PLAIN_DETECTION_MS = 3000
@@ -64,20 +65,30 @@ class Planner:
             sites = topology.sites[name]
             starred = () if network.mesh or len(sites) < 2 else sites
             self._members[name] = {*sites, *(hub for site in starred for hub in topology.hubs.get(site, ()))}
+        self._routed = {
+            name: RoutedNetwork(network, RoutingTable(network), desired.numbering, topology)
+            for name, network in desired.intent.networks.items()
+            if network.routed
+        }
 
     def peers(self, switch: str) -> Mapping[str, Link]:
         return self._links[switch]
 
     def bridge(self, switch: str, datapath: Datapath) -> Bridge:
-        networks = (
+        networks = [
             self.desired.intent.networks[name] for name, members in self._members.items() if switch in members
-        )
+        ]
         hubs = (hub for hub in self.topology.hubs.get(switch, ()) if hub in self._links[switch])
         return Bridge(
             datapath=datapath,
             number=self.desired.numbering.switches.get(switch, 1),
             hubs=tuple(map(self._ofport_to, hubs)),
-            segments=tuple(self._segment(switch, network) for network in networks),
+            segments=tuple(self._segment(switch, network) for network in networks if not network.routed),
+            routed=tuple(
+                self._routed[n.name].segment(switch, self._ports[n.name, switch], self._tunnels(switch, n))
+                for n in networks
+                if n.routed
+            ),
         )
 
     def plan(self, switch: str, datapath: Datapath) -> Plan:
@@ -89,9 +100,11 @@ class Planner:
         if (switch := self._switches.get(name)) is None:
             return wiring
         gates = sorted(self._gates(bridge), key=lambda gate: (gate.ofport, gate.vlan))
+        gateways = tuple(_gateways(bridge))
+        ports = {g.ofport: g.interface for g in gates} | {g.ofport: g.interface for g in gateways}
         return replace(
             wiring,
-            ports=tuple(dict.fromkeys(LanPort(interface=g.interface, ofport=g.ofport) for g in gates)),
+            ports=tuple(LanPort(interface=ports[ofport], ofport=ofport) for ofport in sorted(ports)),
             tunnels=tuple(self._tunnel(name, peer, link) for peer, link in sorted(self._links[name].items())),
             gates=tuple(gates),
             hubs=bridge.hubs,
@@ -99,13 +112,15 @@ class Planner:
             management=switch.management.address if switch.management else None,
             edge_keying=switch.edge_keying,
             metered=switch.metered,
+            gateways=gateways,
+            routes=bool(bridge.routed),
         )
 
     def _gates(self, bridge: Bridge) -> Iterator[Gate]:
-        for segment in bridge.segments:
+        for segment in (*bridge.segments, *bridge.routed):
             key = hmac.digest(self.desired.probe_secret, f"loop probes {segment.number}".encode(), "sha256")
             for lan in segment.lans:
-                if port := lan.port:
+                if lan.guarded and (port := lan.port):
                     yield Gate(
                         network=segment.network.name,
                         domain=lan.domain,
@@ -153,7 +168,7 @@ class Planner:
         return _FAILOVER_DETECTION_MS if has_standby else _PLAIN_DETECTION_MS
 
     def _ofport_to(self, peer: str) -> int:
-        return _TUNNEL_PORT_BASE + self.desired.numbering.switches[peer]
+        return tunnel_port(self.desired.numbering.switches[peer])
 
     def _segment(self, switch: str, network: Network) -> Segment:
         number = self.desired.numbering.networks[network.name]
@@ -164,18 +179,21 @@ class Planner:
             lans += [LanAttachment(ofport, wire, number << 12 | kept, port) for wire, kept in vlans]
         if (management := self._switches[switch].management) and management.network == network.name:
             lans.append(LanAttachment(MANAGEMENT_OFPORT, 0, number << 12, None))
-        tunnels = (
+        return Segment(network, number, tuple(lans), self._tunnels(switch, network))
+
+    def _tunnels(self, switch: str, network: Network) -> tuple[TunnelAttachment, ...]:
+        return tuple(
             TunnelAttachment(
                 peer,
                 self._ofport_to(peer),
                 side,
                 learns=network.mesh or not self._is_last_resort(switch, peer),
                 drained=side is Side.HUB and peer in self.desired.drained and not network.mesh,
+                has_standby=side is not Side.HUB and len(self.topology.hubs.get(peer, ())) > 1,
             )
             for peer in sorted(self._links[switch])
             if (side := self._side(switch, peer, network))
         )
-        return Segment(network, number, tuple(lans), tuple(tunnels))
 
     def _side(self, switch: str, peer: str, network: Network) -> Side | None:
         """What the peer is to this switch in one network, or None if their tunnel does not carry it."""
@@ -193,3 +211,19 @@ class Planner:
 
     def _is_last_resort(self, hub: str, spoke: str) -> bool:
         return hub in self.desired.drained and hub in self.topology.hubs.get(spoke, ())[1:]
+
+
+def _gateways(bridge: Bridge) -> Iterator[Gateway]:
+    for segment, lan in bridge.gateways():
+        yield Gateway(
+            network=segment.network.name,
+            number=segment.number,
+            interface=lan.port.interface,
+            ofport=lan.ofport,
+            vlan=lan.wire_vlan,
+            mac=lan.mac,
+            addresses=lan.port.gateways,
+            routes=tuple(StaticRoute(to=route.to, via=route.via) for route in lan.port.routes),
+            advertises=lan.port.router_advertisements,
+            guarded=lan.guarded,
+        )

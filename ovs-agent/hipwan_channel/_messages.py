@@ -97,7 +97,7 @@ class StaticRoute:
 
 @dataclass(frozen=True, kw_only=True)
 class Gateway:
-    """One port of a routed network. It also has the `link_local` address of its MAC, if it has IPv6 at all."""
+    """One port of a routed network. With IPv6, it also has the `link_local` address of its MAC."""
 
     network: str
     number: int

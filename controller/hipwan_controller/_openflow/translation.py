@@ -8,9 +8,12 @@ from os_ken.ofproto import nicira_ext
 from os_ken.ofproto import ofproto_v1_4 as ofp
 from os_ken.ofproto import ofproto_v1_4_parser as parser
 
+from hipwan_controller._openflow.fields import read_match, read_value, write_match
 from hipwan_controller._pipeline.flows import (
     Action,
     Bits,
+    Commit,
+    DecrementTtl,
     FirstAlive,
     Flow,
     FlowKey,
@@ -18,11 +21,13 @@ from hipwan_controller._pipeline.flows import (
     Learn,
     Move,
     Output,
+    OutputIfAlive,
     OutputTo,
     PopVlan,
     PushVlan,
     Resubmit,
     SetField,
+    Track,
 )
 from hipwan_controller._pipeline.meters import Meter
 
@@ -30,6 +35,8 @@ _TPID_8021Q = 0x8100
 _NX_IN_PORT = 0xFFF8
 _PORT_BITS = nicira_ext.ofs_nbits(0, 15)
 _ACTIVE_BACKUP = 0
+_BY_PORT = (nicira_ext.NX_HASH_FIELDS_ETH_SRC, 0, nicira_ext.NXM_OF_IN_PORT)
+_COMMIT, _NO_TABLE = 1, 0xFF
 _DELETE_LEARNED, _WRITE_RESULT = 2, 4
 
 # os-ken has no class for a learn action with a limit. It is the plain one with this block before its specs.
@@ -61,7 +68,7 @@ def read_flow(stats: Any) -> Flow:
             actions.append(Foreign())
     if stats.idle_timeout or stats.hard_timeout:
         actions.append(Foreign())
-    key = FlowKey(stats.table_id, stats.priority, frozenset(stats.match.items()))
+    key = FlowKey(stats.table_id, stats.priority, read_match(stats.match))
     return Flow(key, tuple(actions), stats.cookie, meter)
 
 
@@ -83,7 +90,7 @@ def read_meter(config: Any) -> Meter:
 
 
 def _flow_mod(connection: Any, command: int, key: FlowKey, **rest: Any) -> Any:
-    when = parser.OFPMatch(**dict(key.match))
+    when = write_match(key.match)
     return parser.OFPFlowMod(
         connection, command=command, table_id=key.table, priority=key.priority, match=when, **rest
     )
@@ -108,10 +115,17 @@ def _to_os_ken(action: Action) -> Any:  # noqa: C901 - one line for each kind of
         case PopVlan():
             return parser.OFPActionPopVlan()
         case FirstAlive(register, ports):
-            by_port = (nicira_ext.NX_HASH_FIELDS_ETH_SRC, 0, nicira_ext.NXM_OF_IN_PORT)
             return parser.NXActionBundleLoad(
-                _ACTIVE_BACKUP, *by_port, len(ports), _PORT_BITS, register, ports
+                _ACTIVE_BACKUP, *_BY_PORT, len(ports), _PORT_BITS, register, ports
             )
+        case OutputIfAlive(port):
+            return parser.NXActionBundle(_ACTIVE_BACKUP, *_BY_PORT, 1, 0, 0, (port,))
+        case DecrementTtl():
+            return parser.OFPActionDecNwTtl()
+        case Track(zone, table):
+            return parser.NXActionCT(0, "", zone, table, 0, [])
+        case Commit(zone):
+            return parser.NXActionCT(_COMMIT, "", zone, _NO_TABLE, 0, [])
         case Learn():
             return _write_learn(action)
         case Foreign():
@@ -127,7 +141,7 @@ def _from_os_ken(action: Any) -> Action:  # noqa: C901 - one line for each kind 
         case parser.NXActionResubmitTable() if action.in_port == _NX_IN_PORT:
             return Resubmit(action.table_id)
         case parser.OFPActionSetField() if not isinstance(action.value, tuple):
-            return SetField(_plain(action.key), action.value)
+            return SetField(_plain(action.key), read_value(action.key, action.value))
         case parser.NXActionRegMove():
             source = Bits(_plain(action.src_field), action.n_bits, action.src_ofs)
             return Move(source, Bits(_plain(action.dst_field), action.n_bits, action.dst_ofs))
@@ -140,11 +154,25 @@ def _from_os_ken(action: Any) -> Action:  # noqa: C901 - one line for each kind 
             _PORT_BITS,
         ):
             return FirstAlive(action.dst, tuple(action.slaves))
+        case parser.NXActionBundle() if (action.algorithm, len(action.slaves)) == (_ACTIVE_BACKUP, 1):
+            return OutputIfAlive(action.slaves[0])
+        case parser.OFPActionDecNwTtl():
+            return DecrementTtl()
+        case parser.NXActionCT():
+            return _read_tracking(action)
         case parser.NXActionLearn():
             return _read_learn(action)
         case parser.NXActionUnknown() if action.subtype == _LEARN_WITH_LIMIT:
             return _read_learn_with_limit(bytes(action.data))
     return Foreign()
+
+
+def _read_tracking(action: Any) -> Track | Commit | Foreign:
+    if action.zone_src or action.alg or action.actions:
+        return Foreign()
+    if (action.flags, action.recirc_table) == (_COMMIT, _NO_TABLE):
+        return Commit(action.zone_ofs_nbits)
+    return Foreign() if action.flags else Track(action.zone_ofs_nbits, action.recirc_table)
 
 
 def _write_learn(learn: Learn) -> Any:
@@ -201,4 +229,6 @@ def _plain(field: str) -> str:
 
     The two names of the input port are two fields, of 16 and 32 bits.
     """
+    if field.startswith("nd_"):
+        return f"ipv6_{field}"
     return field if field == "in_port_nxm" else field.removesuffix("_nxm")

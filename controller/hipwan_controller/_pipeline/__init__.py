@@ -8,17 +8,49 @@ from hipwan_controller._pipeline import (
     delivery,
     forwarding,
     hub_choice,
+    ip_acl,
     learning,
     policy,
     probes,
+    routed,
     sending,
 )
-from hipwan_controller._pipeline.bridge import Bridge, LanAttachment, Segment, TunnelAttachment
+from hipwan_controller._pipeline.bridge import (
+    UPLINK_IF_ALIVE,
+    Bridge,
+    GatewayAttachment,
+    LanAttachment,
+    RoutedSegment,
+    RouteEntry,
+    Segment,
+    Summary,
+    TunnelAttachment,
+    Way,
+    tunnel_port,
+)
 from hipwan_controller._pipeline.flows import Flow
+from hipwan_controller._pipeline.ip import Prefix
 from hipwan_controller._pipeline.meters import Meter, Meters
-from hipwan_controller._pipeline.tables import Side
+from hipwan_controller._pipeline.tables import UPLINK_PLACE, Side
 
-__all__ = ["Bridge", "LanAttachment", "Program", "Segment", "Side", "TunnelAttachment", "compile_bridge"]
+__all__ = [
+    "UPLINK_IF_ALIVE",
+    "UPLINK_PLACE",
+    "Bridge",
+    "GatewayAttachment",
+    "LanAttachment",
+    "Prefix",
+    "Program",
+    "RouteEntry",
+    "RoutedSegment",
+    "Segment",
+    "Side",
+    "Summary",
+    "TunnelAttachment",
+    "Way",
+    "compile_bridge",
+    "tunnel_port",
+]
 
 
 @dataclass(frozen=True)
@@ -39,5 +71,7 @@ def compile_bridge(bridge: Bridge) -> Program:
         *forwarding.flows(bridge),
         *delivery.flows(bridge, meters),
         *sending.flows(bridge),
+        *ip_acl.flows(bridge),
+        *routed.flows(bridge, meters),
     )
     return Program(tuple({flow.key: flow for flow in flows}.values()), meters.made())

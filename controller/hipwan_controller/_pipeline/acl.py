@@ -1,8 +1,12 @@
-"""MAC ACLs. A frame is checked with ANSWER at 1, and a rule that denies it sets that to 0."""
+"""MAC ACLs. A frame is checked with ANSWER at 1, and a rule that denies it sets that to 0.
+
+A routed frame enters addressed to the gateway. It passes there if some destination could be allowed, and the
+check on the way out, which has the MACs of both hosts, decides.
+"""
 
 from collections.abc import Iterator
 
-from hipwan_controller._pipeline.bridge import LanAttachment, Segment
+from hipwan_controller._pipeline.bridge import GatewayAttachment, LanAttachment, Segment
 from hipwan_controller._pipeline.flows import (
     IPV4_TOO_BIG,
     IPV6_TOO_BIG,
@@ -17,9 +21,10 @@ from hipwan_controller._pipeline.flows import (
 from hipwan_controller._pipeline.tables import ANSWER, DOMAIN, WHICH_ACL, Table
 from hipwan_controller.intent import MacAcl, MacPattern, MacRule, Port, Verdict
 
-_AGAIN = 1 << 31
+AGAIN = 1 << 31
 _HIGHEST_PRIORITY = 60000
 _EXACT = (1 << 48) - 1
+_DOES = {Verdict.ALLOW: (), Verdict.DENY: (SetField(ANSWER, 0),)}
 
 _IPV4, _ARP, _IPV6 = 0x0800, 0x0806, 0x86DD
 _BROADCAST = MacPattern(address=_EXACT, mask=_EXACT)
@@ -32,12 +37,15 @@ def check(segment: Segment, lan: LanAttachment | None, *, again: bool) -> tuple[
     """Apply a port's ACL, or with no port the network's. `again` is for a frame on its way out."""
     if _acl_of(segment, lan) is None:
         return ()
-    return SetField(WHICH_ACL, _number(segment, lan) | _AGAIN * again), Resubmit(Table.ACL)
+    return SetField(WHICH_ACL, _number(segment, lan) | AGAIN * again), Resubmit(Table.ACL)
 
 
 def counted_as(network: str, port: Port | None, rule: int | None, *, again: bool) -> str:
     """The words behind the cookie of the flows that count a rule's hits. None is the default."""
-    owner = f"port {port.switch}/{port.interface}{' (trunk)' * bool(port.trunk)} in " if port else ""
+    owner = ""
+    if port:
+        kind = " (trunk)" if port.trunk else f" VLAN {port.vlan}" if port.vlan and port.gateways else ""
+        owner = f"port {port.switch}/{port.interface}{kind} in "
     which = f"rule {rule}" if rule else "the default"
     return f"{which} of the MAC ACL of {owner}network {network}{', rechecked' * again}"
 
@@ -55,40 +63,40 @@ def _acl_of(segment: Segment, lan: LanAttachment | None) -> MacAcl | None:
 
 
 def _number(segment: Segment, lan: LanAttachment | None) -> int:
+    if isinstance(lan, GatewayAttachment):
+        return lan.port_id
     return segment.number << 17 | (lan.port_id if lan else 0)
 
 
 def _compile(segment: Segment, port: Port | None, number: int, acl: MacAcl) -> Iterator[Flow]:
-    def counted(position: int | None, priority: int, when: Match, verdict: Verdict) -> Iterator[Flow]:
-        deny = (SetField(ANSWER, 0),) if verdict is Verdict.DENY else ()
-        for again in (False, True):
-            words = counted_as(segment.network.name, port, position, again=again)
-            yield flow(
-                words,
-                Table.ACL,
-                priority,
-                match({WHICH_ACL: number | _AGAIN * again, ANSWER: 1}) | when,
-                *deny,
-            )
-
-    yield from counted(None, 0, match(), acl.default)
     verdicts = [*(rule.action for rule in acl.rules), acl.default]
     last_denial = max((i for i, verdict in enumerate(verdicts, 1) if verdict is Verdict.DENY), default=0)
-    either_check = match({WHICH_ACL: (number, _AGAIN - 1), ANSWER: 1})
-    for position, rule in enumerate(acl.rules, 1):
-        priority = _HIGHEST_PRIORITY - 2 * position
-        vlan = match() if rule.vlan is None else match({DOMAIN: segment.number << 12 | rule.vlan})
-        ethertype = match() if rule.ethertype is None else match(eth_type=rule.ethertype)
-        for src, dst in ((rule.src, rule.dst), (rule.dst, rule.src))[: 1 + rule.both_ways]:
-            yield from counted(position, priority, _between(src, dst) | ethertype | vlan, rule.action)
-            for needed in (
-                _needs(rule, src, dst) if rule.action is Verdict.ALLOW and position < last_denial else ()
-            ):
-                words = f"{counted_as(segment.network.name, port, position, again=False)} needs this"
-                yield flow(words, Table.ACL, priority - 1, either_check | needed | vlan)
+    routed = segment.network.routed
+    for again in (False, True):
+        which = match({WHICH_ACL: number | AGAIN * again, ANSWER: 1})
+        # What is not counted needs but one flow for both checks, where they are alike.
+        uncounted = which if routed else match({WHICH_ACL: (number, AGAIN - 1), ANSWER: 1})
+        blind = routed and not again
+        between = _from_only if blind else _between
+        words = counted_as(segment.network.name, port, None, again=again)
+        yield flow(words, Table.ACL, 0, which, *_DOES[acl.default])
+        for position, rule in enumerate(acl.rules, 1):
+            priority = _HIGHEST_PRIORITY - 2 * position
+            words = counted_as(segment.network.name, port, position, again=again)
+            anywhere = rule.vlan is None or routed
+            vlan = match() if anywhere else match({DOMAIN: segment.number << 12 | (rule.vlan or 0)})
+            ethertype = match() if rule.ethertype is None else match(eth_type=rule.ethertype)
+            for src, dst in ((rule.src, rule.dst), (rule.dst, rule.src))[: 1 + rule.both_ways]:
+                if not (blind and dst.mask and rule.action is Verdict.DENY):
+                    when = which | vlan | between(src, dst) | ethertype
+                    yield flow(words, Table.ACL, priority, when, *_DOES[rule.action])
+                if rule.action is Verdict.ALLOW and position < last_denial:
+                    for sender, receiver, what in _needs(rule, src, dst):
+                        needed = uncounted | vlan | between(sender, receiver) | what
+                        yield flow(f"a rule of {segment} needs this", Table.ACL, priority - 1, needed)
 
 
-def _needs(rule: MacRule, src: MacPattern, dst: MacPattern) -> Iterator[Match]:
+def _needs(rule: MacRule, src: MacPattern, dst: MacPattern) -> Iterator[tuple[MacPattern, MacPattern, Match]]:
     """What must pass before IP can go from src to dst: asking for the address, the answer, and "too big"."""
     for ethertype, everyone, question, answers in (
         (_IPV4, _BROADCAST, _ARP_ANY, (_ARP_REPLY, IPV4_TOO_BIG)),
@@ -96,10 +104,14 @@ def _needs(rule: MacRule, src: MacPattern, dst: MacPattern) -> Iterator[Match]:
     ):
         # Nobody asks for a group address.
         if rule.ethertype in (None, ethertype) and not dst.address & 1 << 40:
-            yield _between(src, everyone) | question
+            yield src, everyone, question
             if rule.ethertype:
-                yield _between(src, dst) | question
-            yield from (_between(dst, src) | answer for answer in answers)
+                yield src, dst, question
+            yield from ((dst, src, answer) for answer in answers)
+
+
+def _from_only(src: MacPattern, _: MacPattern) -> Match:
+    return _between(src, MacPattern())
 
 
 def _between(src: MacPattern, dst: MacPattern) -> Match:

@@ -48,7 +48,9 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     for segment, lan in bridge.lans():
         yield from _from_lan(segment, lan)
         yield _lan_entry(segment, lan, meters)
-    for segment in bridge.segments:
+    for segment, lan in bridge.gateways():
+        yield from _from_lan(segment, lan)
+    for segment in (*bridge.segments, *bridge.routed):
         yield from _from_tunnels(bridge.datapath, segment)
     yield from _lan_checks()
     yield from _tunnel_tags(bridge.datapath)

@@ -72,6 +72,31 @@ class PopVlan:
 
 
 @dataclass(frozen=True)
+class DecrementTtl:
+    pass
+
+
+@dataclass(frozen=True)
+class Track:
+    """Look up the packet's connection, and go on with a copy of the packet in a table."""
+
+    zone: int
+    table: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    """Remember the packet's connection."""
+
+    zone: int
+
+
+@dataclass(frozen=True)
+class OutputIfAlive:
+    port: int
+
+
+@dataclass(frozen=True)
 class FirstAlive:
     """Put the first port that has carrier and BFD in a register: `bundle_load` with `active_backup`."""
 
@@ -101,7 +126,22 @@ class Foreign:
     """Something found on a switch that this vocabulary cannot say, and so no plan contains."""
 
 
-Action = Output | OutputTo | Resubmit | SetField | Move | PushVlan | PopVlan | FirstAlive | Learn | Foreign
+Action = (
+    Output
+    | OutputTo
+    | OutputIfAlive
+    | Resubmit
+    | SetField
+    | Move
+    | PushVlan
+    | PopVlan
+    | DecrementTtl
+    | Track
+    | Commit
+    | FirstAlive
+    | Learn
+    | Foreign
+)
 
 
 class FlowKey(NamedTuple):

@@ -39,10 +39,16 @@ from hipwan_controller._pipeline.tables import (
 )
 
 _HOST = ((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(MAC, 48), Bits(MAC, 48)))
-_ALARM_LASTS = 30
 _SPOKES = (Side.SPOKE, Side.ISOLATED)
 _YES = ((Bits(ANSWER, 16), 1),)
 _FLOOD_IT = (SetField(MODE, Mode.FLOOD), SetField(KIND, Kind.UP_FLOOD))
+
+NOTE_FULL = Learn(
+    table=LocalTable.FULL,
+    cookie=WATCHED_COOKIE,
+    matches=((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(PORT, 32), Bits(FROM, 32))),
+    hard_timeout=30,
+)
 
 
 def flows(bridge: Bridge) -> Iterator[Flow]:
@@ -67,9 +73,7 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
     yield flow(
         "where was the source?", Table.SOURCE, 100, match({ANSWER: 1}), *recall, Resubmit(Table.FORWARDING)
     )
-    port = ((Bits(DOMAIN, 32), Bits(DOMAIN, 32)), (Bits(PORT, 32), Bits(FROM, 32)))
-    full = Learn(table=LocalTable.FULL, cookie=WATCHED_COOKIE, matches=port, hard_timeout=_ALARM_LASTS)
-    yield flow("the port has reached its mac_limit", Table.SOURCE, 0, match(), full)
+    yield flow("the port has reached its mac_limit", Table.SOURCE, 0, match(), NOTE_FULL)
     yield flow("the source has only just moved", Table.NOVELTY, 200, match({ANSWER: 1}))
     # A straggler through the old hub may have locked it in the wrong place, where no bounce would find it.
     for side in _SPOKES:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hipwan_channel import LocalTable
-from hipwan_controller._pipeline import acl
+from hipwan_controller._pipeline import acl, ip_acl
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
     GROUP_ADDRESS,
@@ -27,6 +27,7 @@ from hipwan_controller._pipeline.tables import (
     MAC,
     MODE,
     NETWORK,
+    RESUME,
     TO_SIDE,
     Mode,
     Side,
@@ -51,6 +52,8 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
         yield flow("a tunnel may bring one tag at most", Table.FILTER, 300, tagged)
     for segment in bridge.segments:
         yield from _filter(segment)
+        yield from _before_delivery(segment)
+    for segment in (*bridge.segments, *bridge.routed):
         yield from acl.flows(segment)
     yield from _verdicts(bridge, meters)
 
@@ -60,7 +63,8 @@ def _filter(segment: Segment) -> Iterator[Flow]:
     judge = Resubmit(Table.VERDICT)
     for bpdu in _BPDUS if segment.network.drop_bpdus else ():
         yield flow(f"{segment} drops BPDUs", Table.FILTER, 200, inside | bpdu)
-    from_lan = (*acl.check(segment, None, again=False), judge)
+    screened = ip_acl.screen(ip_acl.Stage.LEARNING) if segment.network.ip_acl else (judge,)
+    from_lan = (*acl.check(segment, None, again=False), *screened)
     yield flow(
         f"{segment} checks its LANs", Table.FILTER, 150, inside | match({FROM_SIDE: Side.LAN}), *from_lan
     )
@@ -76,6 +80,17 @@ def _filter(segment: Segment) -> Iterator[Flow]:
         *acl.check(segment, None, again=True),
         judge,
     )
+
+
+def _before_delivery(segment: Segment) -> Iterator[Flow]:
+    """Only what is for this switch's own LANs is tracked, and not what it passes on."""
+    if not (segment.network.ip_acl and segment.lans):
+        return
+    rule, unchecked = f"{segment} checks IP again before delivery", {NETWORK: segment.number, RESUME: 0}
+    unicast = match({**unchecked, TO_SIDE: Side.LAN})
+    yield flow(rule, Table.DECISION, 210, unicast, *ip_acl.screen(ip_acl.Stage.DELIVER))
+    flood = (*ip_acl.screen(ip_acl.Stage.TO_LANS), Resubmit(Table.TO_TUNNELS))
+    yield flow(rule, Table.FLOOD, 100, match(unchecked), *flood)
 
 
 def _verdicts(bridge: Bridge, meters: Meters) -> Iterator[Flow]:

@@ -35,7 +35,7 @@ _FRAMES_AN_INTERFACE, _FRAMES_A_GATE = 1000, 20
 
 def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     yield flow("loop probes stay on their LAN", Table.FILTER, 300, _PROBE_OR_ECHO)
-    guarded = [(segment, lan) for segment, lan in bridge.lans() if lan.port]
+    guarded = list(bridge.guarded())
     gates = Counter(lan.ofport for _, lan in guarded)
     for segment, lan in guarded:
         rule = f"the loop guard of {segment} probes {lan.name}"

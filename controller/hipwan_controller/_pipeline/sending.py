@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from hipwan_controller._pipeline.bridge import Bridge
+from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
     TAGGED,
     Action,
     Flow,
     Output,
+    OutputIfAlive,
     OutputTo,
     PushVlan,
     Resubmit,
     SetField,
+    ask,
     copy,
     flow,
     match,
@@ -19,6 +21,7 @@ from hipwan_controller._pipeline.flows import (
 from hipwan_controller._pipeline.labels import add_label, write_kind
 from hipwan_controller._pipeline.tables import (
     ACTIVE_HUB,
+    ANSWER,
     FROM_SIDE,
     KIND,
     MODE,
@@ -31,6 +34,9 @@ from hipwan_controller._pipeline.tables import (
     Side,
     Table,
 )
+
+# An OpenFlow message holds 64 KB.
+_OUTPUTS_A_FLOW = 1000
 
 _SPOKES = {Side.SPOKE: Kind.DOWN_FLOOD, Side.ISOLATED: Kind.DOWN_FLOOD}
 # From each side, the kind of label with which a flood goes on to each side that split horizon allows.
@@ -56,19 +62,28 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
         actions: list[Action] = []
         for target, kind in onward.items():
             actions += [] if kind is None else [SetField(KIND, kind)]
-            actions += [kind_it, SetField(TO_SIDE, target), Resubmit(Table.AUDIENCE)]
+            actions += [kind_it, SetField(TO_SIDE, target), *ask(Table.AUDIENCE, ANSWER)]
         flooding = match({MODE: Mode.FLOOD, FROM_SIDE: source})
         yield flow(f"spread a flood from side {source.name}", Table.SEND, 100, flooding, *actions)
 
     for segment in bridge.segments:
         for side in sorted({tunnel.side for tunnel in segment.tunnels}):
-            outputs: list[Action] = [
-                Output(tunnel.ofport) for tunnel in segment.tunnels if tunnel.side is side
-            ]
-            yield flow(
-                f"{segment} floods side {side.name}",
-                Table.AUDIENCE,
-                100,
-                match({NETWORK: segment.number, TO_SIDE: side}),
-                *([OutputTo(ACTIVE_HUB)] if side is Side.UPLINK else outputs),
-            )
+            yield from _audience(segment, side)
+
+
+def _audience(segment: Segment, side: Side) -> Iterator[Flow]:
+    # A spoke that this hub cannot hear may still hear it, and would get the flood again from its standby.
+    outputs: list[Action] = [
+        OutputIfAlive(tunnel.ofport) if tunnel.has_standby else Output(tunnel.ofport)
+        for tunnel in segment.tunnels
+        if tunnel.side is side
+    ]
+    if side is Side.UPLINK:
+        outputs = [OutputTo(ACTIVE_HUB)]
+    for start in range(0, len(outputs), _OUTPUTS_A_FLOW):
+        end = start + _OUTPUTS_A_FLOW
+        more = (SetField(ANSWER, end), Resubmit(Table.AUDIENCE)) if end < len(outputs) else ()
+        when = match({NETWORK: segment.number, TO_SIDE: side, ANSWER: start})
+        yield flow(
+            f"{segment} floods side {side.name}", Table.AUDIENCE, 100, when, *outputs[start:end], *more
+        )

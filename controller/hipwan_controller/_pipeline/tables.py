@@ -7,7 +7,7 @@
 
 A spoke passes its hubs' unicast through DELIVERABLE, which skips LEARNING for a frame that must go back.
 The other tables answer a question in a register, and return. Between admission and the way out, a frame has
-no tag.
+no tag. `routed` draws the way through a routed network's tables.
 """
 
 from enum import IntEnum
@@ -48,7 +48,31 @@ class Table(IntEnum):
     TO_TUNNELS = 70
     SEND = 72
     AUDIENCE = 74
+    SCREEN = 80
+    TRACKED = 82
+    SCREENED = 84
+    RESUME = 86
     ACL = 90
+    GATEWAY = 120
+    NEIGHBOUR = 122
+    NEIGHBOUR_ROOM = 123
+    OWN = 124
+    ROUTED_ARRIVAL = 126
+    ORIGINS = 130
+    ORIGIN_KNOWN = 132
+    FIRST_HOP = 134
+    ROUTES = 140
+    RETRY = 141
+    ATTEMPT = 142
+    TARGET = 144
+    WAY = 146
+    UPLINK_CHECK = 148
+    PORT_CHECK = 150
+    NAMING = 152
+    LAST_HOP = 154
+    NEXT_HOP = 156
+    RESOLVED = 158
+    LEAVE = 160
 
 
 DOMAIN = DOMAIN_REGISTER
@@ -70,6 +94,14 @@ CHOSEN_HUB = "reg11"
 WHICH_ACL = "reg12"
 MAC = MAC_REGISTER
 """The address that a question is about."""
+RESUME = "reg13"
+"""The table in which a packet goes on once the IP ACL has passed it. 0 until it has been checked."""
+
+# A routed packet has other uses for some of them.
+TARGETS = MAC
+"""Four times 16 bits: where its prefix is offered, the best first."""
+CARRIER = TO_SIDE
+NEXT_HOP = ("reg12", "reg13", "reg14", "reg15")
 
 UPLINK_PLACE = 0xFFF0
 DEAD = 0xFFFF
@@ -93,6 +125,8 @@ class Kind(IntEnum):
     """A spoke could not deliver a DOWN frame."""
     BOUNCE = 7
     """A hub could not deliver another hub's frame."""
+    DETOUR = 7
+    """In a routed network: a hub passes on another hub's packet to a third, for its own spoke or LAN."""
 
 
 class Side(IntEnum):

@@ -1,0 +1,158 @@
+"""IP ACLs, on top of connection tracking.
+
+Rules match a packet by its connection's first packet, whichever way it goes itself. So replies need no rule,
+and a changed rule applies at once to the connections that are open. Only the switches at the two ends track a
+connection, since its two directions may go through different hubs.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from ipaddress import IPv4Address, summarize_address_range
+from itertools import product
+
+from hipwan_controller._pipeline.acl import AGAIN
+from hipwan_controller._pipeline.bridge import Bridge, Segment
+from hipwan_controller._pipeline.flows import (
+    Action,
+    Commit,
+    Flow,
+    Match,
+    Resubmit,
+    SetField,
+    Track,
+    flow,
+    match,
+)
+from hipwan_controller._pipeline.ip import FAMILIES, ICMP, TCP, V6, Family, Prefix
+from hipwan_controller._pipeline.tables import ANSWER, NETWORK, RESUME, WHICH_ACL, Table
+from hipwan_controller.intent import IpAcl, IpRule, Verdict
+
+# No port has this number among a network's ACLs.
+_NUMBER = (1 << 17) - 1
+# The kernel's zones are shared with the switch's own firewall, which uses the low ones.
+_ZONE_BASE = 0x4000
+_HIGHEST_PRIORITY = 60000
+
+_NEW, _INVALID, _TRACKED = 0x01, 0x10, 0x20
+_SYN = 0x02
+# Neighbour discovery is IPv6's ARP, and behind a snooping switch it needs multicast listener discovery.
+_DISCOVERY = (*range(130, 138), 143)
+
+
+class Stage(IntEnum):
+    """Where a packet is checked, named for the table in which it then goes on."""
+
+    LEARNING = Table.VERDICT
+    DELIVER = Table.DELIVER
+    TO_LANS = Table.TO_LANS
+    FIRST_HOP = Table.FIRST_HOP
+    LAST_HOP = Table.LAST_HOP
+
+
+_BRIDGED = {Stage.LEARNING: False, Stage.DELIVER: True, Stage.TO_LANS: True}
+_ROUTED = {Stage.FIRST_HOP: False, Stage.LAST_HOP: True}
+
+
+def screen(stage: Stage) -> tuple[Action, ...]:
+    """Go on at a stage, if the network's IP ACL allows it or there is none."""
+    return SetField(RESUME, stage), Resubmit(Table.SCREEN)
+
+
+def counted_as(network: str, rule: int | None, *, again: bool) -> str:
+    """The words behind the cookie of the flows that count a rule's hits. None is the default."""
+    which = f"rule {rule}" if rule else "the default"
+    return f"{which} of the IP ACL of network {network}{', rechecked' * again}"
+
+
+def flows(bridge: Bridge) -> Iterator[Flow]:
+    resume = Resubmit(Table.RESUME)
+    yield flow("no IP ACL concerns this frame", Table.SCREEN, 0, match(), resume)
+    yield flow(
+        "a MAC ACL has denied this frame", Table.SCREEN, 300, match({RESUME: Stage.LEARNING, ANSWER: 0})
+    )
+    invalid = match(ct_state=(_INVALID | _TRACKED, _INVALID | _TRACKED))
+    yield flow("the packet fits no connection", Table.TRACKED, 100, invalid)
+    judge = (SetField(ANSWER, 1), Resubmit(Table.ACL), Resubmit(Table.SCREENED))
+    yield flow("the IP ACL decides", Table.TRACKED, 0, match(), *judge)
+    yield flow("the IP ACL has denied this packet", Table.SCREENED, 200, match({ANSWER: 0}))
+    yield flow("the connection is known", Table.SCREENED, 0, match(), resume)
+    for stage in Stage:
+        yield flow(f"go on to {stage.name}", Table.RESUME, 100, match({RESUME: stage}), Resubmit(stage))
+    for segment in (*bridge.segments, *bridge.routed):
+        if segment.lans and (acl := segment.network.ip_acl):
+            yield from _tracking(segment)
+            yield from _rules(segment, acl)
+
+
+def _tracking(segment: Segment) -> Iterator[Flow]:
+    zone, inside = _ZONE_BASE + segment.number, match({NETWORK: segment.number})
+    for family in FAMILIES:
+        for stage, again in (_ROUTED if segment.network.routed else _BRIDGED).items():
+            yield flow(
+                f"{segment} has an IP ACL",
+                Table.SCREEN,
+                100,
+                inside | match({RESUME: stage}) | family.any,
+                SetField(WHICH_ACL, _number(segment, again=again)),
+                Track(zone, Table.TRACKED),
+            )
+        new = inside | family.any | match(ct_state=(_NEW | _TRACKED, _NEW | _TRACKED))
+        remember = (Commit(zone), Resubmit(Table.RESUME))
+        yield flow(f"{segment} remembers an allowed connection", Table.SCREENED, 100, new, *remember)
+    for kind in () if segment.network.routed else _DISCOVERY:
+        rule = f"hosts of {segment} may always find each other"
+        yield flow(rule, Table.SCREEN, 200, inside | V6.icmp(kind), Resubmit(Table.RESUME))
+
+
+def _number(segment: Segment, *, again: bool) -> int:
+    return segment.number << 17 | _NUMBER | AGAIN * again
+
+
+def _rules(segment: Segment, acl: IpAcl) -> Iterator[Flow]:
+    entries = [(None, acl.default, [match()])]
+    numbered = ((position, rule.action, list(_matches(rule))) for position, rule in enumerate(acl.rules, 1))
+    for position, verdict, matches in (*entries, *numbered):
+        priority = _HIGHEST_PRIORITY - position if position else 0
+        deny = (SetField(ANSWER, 0),) if verdict is Verdict.DENY else ()
+        for again in (False, True):
+            words = counted_as(segment.network.name, position, again=again)
+            which = match({WHICH_ACL: _number(segment, again=again)})
+            yield from (flow(words, Table.ACL, priority, which | when, *deny) for when in matches)
+
+
+def _matches(rule: IpRule) -> Iterator[Match]:
+    valid = match(ct_state=(_TRACKED, _TRACKED | _INVALID))
+    # A connection that is older than the ACL is picked up in the middle, and perhaps from the server's side.
+    midway = match(ct_state=(_NEW | _TRACKED, _NEW | _TRACKED | _INVALID), ip_proto=TCP, tcp_flags=(0, _SYN))
+    ways = ((rule.src, rule.dst), (rule.dst, rule.src))[: 1 + rule.both_ways]
+    for family, (src, dst), protocol in product(FAMILIES, ways, rule.protocols or (None,)):
+        number = family.icmp_protocol if protocol == ICMP else protocol
+        kind = family.any | (match(ct_nw_proto=number) if number else match())
+        yield from (
+            valid | kind | ends for ends in _ends(family, (src, rule.source_ports), (dst, rule.ports))
+        )
+        if rule.action is Verdict.DENY and protocol == TCP and rule.ports:
+            turned = _ends(family, (dst, rule.ports), (src, rule.source_ports))
+            yield from (midway | kind | ends for ends in turned)
+
+
+_End = tuple[tuple[Prefix, ...], tuple[range, ...]]
+
+
+def _ends(family: Family, source: _End, destination: _End) -> Iterator[Match]:
+    choices = []
+    for (prefixes, ports), address_field, port_field in (
+        (source, family.first_src, "ct_tp_src"),
+        (destination, family.first_dst, "ct_tp_dst"),
+    ):
+        own = [family.within(address_field, p) for p in prefixes if p.version == family.version]
+        choices += [own if prefixes else [match()], list(_port_masks(port_field, ports)) or [match()]]
+    return (match().union(*parts) for parts in product(*choices))
+
+
+def _port_masks(field: str, ranges: tuple[range, ...]) -> Iterator[Match]:
+    """A range of ports is covered by masks just as a range of addresses is by prefixes."""
+    for ports in ranges:
+        for block in summarize_address_range(IPv4Address(ports[0]), IPv4Address(ports[-1])):
+            first, mask = int(block.network_address), int(block.netmask) & 0xFFFF
+            yield match({field: first if mask == 0xFFFF else (first, mask)}) if mask else match()
