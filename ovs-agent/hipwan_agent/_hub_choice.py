@@ -43,7 +43,9 @@ class HubChoice:
             self._lost_at = None
         elif current is None:
             if alive[0] == hubs[0] or now - alive_since[alive[0]] >= _FIRST_CHOICE_WAIT:
-                self.choice = Choice(alive[0])
+                # Until now the flows may have used another hub, whose floods are still on their way.
+                deaf = len(alive) > 1
+                self.choice, self._changed_at = Choice(alive[0], deaf=deaf), now
         else:
             # The flows have moved on already, and keep out this site's own floods until the choice follows.
             self._lost_at = now if self._lost_at is None else self._lost_at

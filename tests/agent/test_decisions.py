@@ -24,7 +24,9 @@ def choice_at(hubs, alive_since, now, order=HUBS):
 def test_a_spoke_that_starts_waits_a_little_for_its_primary():
     hubs = HubChoice()
     assert choice_at(hubs, {STANDBY: 0}, 1) is None
-    assert choice_at(hubs, {STANDBY: 0, PRIMARY: 1.5}, 1.5) == Choice(PRIMARY)
+    assert choice_at(hubs, {STANDBY: 0, PRIMARY: 1.5}, 1.5) == Choice(PRIMARY, deaf=True)
+    assert choice_at(hubs, {STANDBY: 0, PRIMARY: 1.5}, 1.8) == Choice(PRIMARY)
+    assert choice_at(HubChoice(), {PRIMARY: 0}, 0) == Choice(PRIMARY)
     assert choice_at(HubChoice(), {STANDBY: 0}, 3) == Choice(STANDBY)
 
 
