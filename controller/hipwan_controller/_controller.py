@@ -122,7 +122,7 @@ class Controller:
         return summarise(self._desired, self._runtime.observe(), self._remembered, self._revoked)
 
     def acls(self, network: str | None) -> AclReport:
-        """The MAC ACLs of one network, or of all, with what the switches have counted."""
+        """The ACLs of one network, or of all, with what the switches have counted."""
         while True:
             intent = self._desired.intent
             if network is not None and network not in intent.networks:

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hipwan_channel import MANAGEMENT_OFPORT, Datapath, LocalTable
+from hipwan_channel import MANAGEMENT_OFPORT, SLOW_PATH_OFPORT, Datapath, Errand, LocalTable, errand_address
 from hipwan_controller._pipeline.flows import TAGGED, SetField, flow, match
 from hipwan_controller._pipeline.tables import ANSWER, DOMAIN, PORT, Kind
 from tests.planning.frames import BROADCAST, IPV4, Frame, tag
@@ -12,8 +12,8 @@ from tests.planning.intents import planner_of
 from tests.planning.simulator import Tables
 
 _FOLLOWS_AFTER = _DEAF_FOR = 0.2
-# Up, across, down, returned, bounced, across and down.
-_LONGEST_WAY = 7
+# Up, across, a detour and down, for each of a route's four targets.
+_LONGEST_WAY = 16
 
 
 class Lan(NamedTuple):
@@ -34,6 +34,8 @@ class Hop(NamedTuple):
 class Journey:
     arrivals: list[tuple[Lan, Frame]] = field(default_factory=list)
     hops: list[Hop] = field(default_factory=list)
+    errands: list[tuple[str, Errand]] = field(default_factory=list)
+    """What switches have handed to their agents."""
 
     @property
     def lans(self):
@@ -134,6 +136,18 @@ class Fabric:
         port = self.switches[lan.switch].ofports[lan.interface]
         return self._carry(lan.switch, port, Frame(src, dst, headers, tags))
 
+    def gateway(self, lan):
+        gateways = self.switches[lan.switch].wiring.gateways
+        return next(g for g in gateways if (g.interface, g.vlan) == (lan.interface, lan.vlan))
+
+    def route(self, lan, src, headers):
+        """Send a packet to the LAN's gateway."""
+        return self.send(lan, src, int.from_bytes(self.gateway(lan).mac), headers)
+
+    def from_agent(self, switch, errand, where, src, headers):
+        frame = Frame(src, int.from_bytes(errand_address(errand, *where)), headers)
+        return self._carry(switch, SLOW_PATH_OFPORT, frame)
+
     def inject(self, hop, network, frame):
         """Let a frame come out of a tunnel, whatever the flows at its far end would have done."""
         receiver = self.switches[hop.receiver]
@@ -148,10 +162,12 @@ class Fabric:
         journey, waiting = Journey(), deque([(name, port, frame, 0)] * (name not in self.dead))
         while waiting:
             name, port, frame, tunnels_crossed = waiting.popleft()
-            if tunnels_crossed > 2 * _LONGEST_WAY or len(journey.hops) > 50 * len(self.switches):
+            if tunnels_crossed > _LONGEST_WAY or len(journey.hops) > 50 * len(self.switches):
                 raise AssertionError(f"a frame goes round: {journey.hops[-_LONGEST_WAY:]}")
             switch = self.switches[name]
             for out, sent in switch.tables.receive(port, frame):
+                if out == SLOW_PATH_OFPORT and sent.dst >> 40 == 2:
+                    journey.errands.append((name, Errand(sent.dst >> 32 & 0xFF)))
                 if out not in switch.tables.alive:
                     continue
                 if peer := switch.peers.get(out):

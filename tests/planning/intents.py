@@ -51,6 +51,73 @@ networks:
 """
 
 
+EVERY_ROUTED_FEATURE = """
+switches:
+  east: {role: hub}
+  west: {role: hub}
+  north: {role: hub}
+  ohio: {hubs: [east, west]}
+  idaho: {hubs: [west, east]}
+  utah: {hubs: [east]}
+  iowa: {hubs: [north, west]}
+networks:
+  office:
+    kind: l3
+    mac_acl:
+      rules:
+        - {action: allow, between: ["02:00:00:00:00:01", "02:00:00:00:00:04/46"], ethertype: ipv6}
+        - {action: deny, src: "02:00:00:00:00:06"}
+        - {action: deny, dst: "02:00:00:00:00:05"}
+    ports:
+      - {switch: east, interface: lan0, gateways: [198.18.0.1/24, "2001:db8::1/64"], rate_limit: 10mbit}
+      - switch: ohio
+        interface: lan0
+        gateways: [198.18.1.1/24, "2001:db8:1::1/64"]
+        router_advertisements: true
+        routes: [{to: default, via: 198.18.1.2, preference: 200}, {to: "2001:db8:100::/40", via: "fe80::2"}]
+      - switch: ohio
+        interface: lan0
+        vlan: 10
+        gateways: 198.18.2.1/24
+        mac_limit: 2
+        mac_acl: {rules: [{action: deny, src: "02:00:00:00:00:03"}]}
+      - switch: iowa
+        interface: lan0
+        gateways: [198.18.3.1/24, "2001:db8:3::1/64"]
+        routes: [{to: default, via: 198.18.3.2}]
+      - {switch: [ohio, east], interface: lan1, gateways: 198.18.4.1/24, redundancy_group: hall}
+      - {switch: utah, interface: lan0, gateways: 198.18.5.1/24}
+  backup:
+    kind: l3
+    topology: mesh
+    ports:
+      - {switch: east, interface: lan2, gateways: 198.18.0.1/24}
+      - {switch: ohio, interface: lan2, gateways: 198.18.1.1/24}
+      - {switch: idaho, interface: lan2, gateways: 198.18.1.1/24, preference: 50}
+"""
+EVERY_IP_RULE = """
+switches:
+  east: {role: hub}
+  ohio:
+networks:
+  plant:
+    ports: [{switch: [east, ohio], interface: lan0}]
+    ip_acl: &acl
+      default: deny
+      rules:
+        - {action: deny, dst: [198.18.0.1, "2001:db8::/64"], protocol: tcp, port: [23, 1000-2000]}
+        - {action: allow, between: [198.18.0.0/24, 198.18.1.0/24], protocol: [icmp, gre]}
+        - {action: allow, src: "::2:3", protocol: udp, source_port: 0-65535, port: 53}
+        - {action: allow, src: 0.0.0.0/0}
+  office:
+    kind: l3
+    ip_acl: *acl
+    ports:
+      - {switch: east, interface: lan1, gateways: 198.18.0.254/24}
+      - {switch: ohio, interface: lan1, gateways: 198.18.1.254/24}
+"""
+
+
 def plant(*, network="", port="", ports=(), rest=""):
     """Two hubs and three spokes, each with lan0 in one network. Ohio's port gets the keys in `port`."""
     lines = (

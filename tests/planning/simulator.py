@@ -1,28 +1,34 @@
 """One switch's flow tables, run as Open vSwitch runs them. `test_simulator.py` compares the two."""
 
+import copy
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
-from ipaddress import IPv6Address
+from ipaddress import ip_address
 
 from hipwan_controller._pipeline.flows import (
     IN_PORT,
     TAGGED,
     Bits,
+    Commit,
+    DecrementTtl,
     FirstAlive,
     Learn,
     Move,
     Output,
+    OutputIfAlive,
     OutputTo,
     PopVlan,
     PushVlan,
     Resubmit,
     SetField,
+    Track,
 )
 from hipwan_controller._pipeline.tables import DEAD
 
 _VLAN_LIMIT = 2
 _EVERY_BIT = -1
+_NEW, _ESTABLISHED, _TRACKED = 0x01, 0x02, 0x20
 # Fields that are a part of another, or another name for it.
 _PARTS = {
     "vlan_vid": Bits("vlan_tci", 13),
@@ -51,6 +57,7 @@ class Tables:
         self.hits = Counter()
         """By the words of each flow's rule."""
         self.metered = Counter()
+        self.connections = set()
         self._flows = {}
         self._agents = {}
         self._learned = defaultdict(dict)
@@ -69,6 +76,7 @@ class Tables:
 
     def forget(self):
         self._learned.clear()
+        self.connections.clear()
 
     def learned(self, table):
         """The living flows of a table, each as the values that it matches, with its actions."""
@@ -108,10 +116,11 @@ class Tables:
                 return row.actions
         return ()
 
-    def has_room(self, learn, shape, key):
+    def has_room(self, learn, shape, key, actions):
+        """A full table refreshes a flow, but does not change one."""
         rows = self._learned[learn.table].get(shape, {})
         taken = [k for k, row in rows.items() if row.learn.cookie == learn.cookie and row.lives(self.now)]
-        return key in taken or len(taken) < learn.limit
+        return (key in taken and rows[key].actions == actions) or len(taken) < learn.limit
 
 
 class _Passage:
@@ -153,22 +162,56 @@ class _Passage:
 
     def output(self, action):
         fields = self._fields
-        port = action.port if type(action) is Output else fields[action.register] & 0xFFFF
+        port = fields[action.register] & 0xFFFF if type(action) is OutputTo else action.port
         if port != fields["in_port"]:
             tags = (*filter(None, (fields["vlan_tci"], self._second_tag)), *self._frame.tags[_VLAN_LIMIT:])
+            headers = {name: fields[name] for name in self._frame.headers}
             frame = type(self._frame)(
-                fields["eth_src"], fields["eth_dst"], self._frame.headers, tags, fields["tunnel_id"]
+                fields["eth_src"], fields["eth_dst"], headers, tags, fields["tunnel_id"]
             )
             self.outputs.append((fields["in_port"] if port == IN_PORT else port, frame))
+
+    def output_if_alive(self, action):
+        if action.port in self._tables.alive:
+            self.output(action)
+
+    def decrement_ttl(self, _):
+        assert self._fields["nw_ttl"] > 1, "Open vSwitch would send this packet to the controller"
+        self._fields["nw_ttl"] -= 1
+
+    def track(self, action):
+        """Only as much as tells a reply from a new connection. The lab tests have the real thing."""
+        forth = self._connection(action.zone)
+        back = (*forth[:2], forth[3], forth[2])
+        first = back if back in self._tables.connections else forth
+        fork = copy.copy(self)
+        fork._fields = fields = self._fields.copy()
+        fields["ct_state"] = _TRACKED | (_ESTABLISHED if first in self._tables.connections else _NEW)
+        family = "nw" if fields["eth_type"] == 0x0800 else "ipv6"
+        fields["ct_nw_proto"] = first[1]
+        fields[f"ct_{family}_src"], fields["ct_tp_src"] = first[2]
+        fields[f"ct_{family}_dst"], fields["ct_tp_dst"] = first[3]
+        fork.resubmit(action)
+
+    def commit(self, action):
+        self._tables.connections.add(self._connection(action.zone))
+
+    def _connection(self, zone):
+        fields = self._fields
+        ends = (
+            (fields[f"ipv4_{e}"] | fields[f"ipv6_{e}"], fields[f"udp_{e}"] | fields[f"tcp_{e}"])
+            for e in ("src", "dst")
+        )
+        return zone, fields["ip_proto"], *ends
 
     def learn(self, learn):
         shape = tuple((bits.field, (1 << bits.width) - 1 << bits.offset) for bits, _ in learn.matches)
         key = tuple(self._value(source) << bits.offset for bits, source in learn.matches)
-        has_room = not learn.limit or self._tables.has_room(learn, shape, key)
+        loads = tuple(_Load(bits, self._value(source)) for bits, source in learn.loads)
+        has_room = not learn.limit or self._tables.has_room(learn, shape, key, loads)
         if learn.result:
             self._write(Bits(learn.result, 1), has_room)
         if has_room:
-            loads = tuple(_Load(bits, self._value(source)) for bits, source in learn.loads)
             self.lessons.append((learn, shape, key, loads))
 
     def load(self, action):
@@ -202,6 +245,10 @@ _STEPS = {
     FirstAlive: _Passage.first_alive,
     Output: _Passage.output,
     OutputTo: _Passage.output,
+    OutputIfAlive: _Passage.output_if_alive,
+    DecrementTtl: _Passage.decrement_ttl,
+    Track: _Passage.track,
+    Commit: _Passage.commit,
     Learn: _Passage.learn,
     _Load: _Passage.load,
 }
@@ -230,4 +277,5 @@ def _shape_and_values(match):
 def _number(value):
     if not isinstance(value, str):
         return int(value)
-    return int(IPv6Address(value)) if "::" in value else int(value.replace(":", ""), 16)
+    is_mac = len(value) == 17 and value[2::3] == ":" * 5
+    return int(value.replace(":", ""), 16) if is_mac else int(ip_address(value))

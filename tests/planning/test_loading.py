@@ -1,33 +1,40 @@
 """Compiled programs, loaded into a real Open vSwitch over OpenFlow."""
 
+from itertools import product
+
 import pytest
 
-from tests.planning.intents import EVERY_FEATURE, planner_of
+from tests.planning.intents import EVERY_FEATURE, EVERY_IP_RULE, EVERY_ROUTED_FEATURE, planner_of
 from tests.planning.open_vswitch import BRIDGE
 
 CHANGES = {"OFPBundleAddMsg", "OFPMeterMod"}
 
 
-def program_of(switch, datapath):
-    return planner_of(EVERY_FEATURE, drained=["north"]).plan(switch, datapath).program
+INTENTS = {"bridged": EVERY_FEATURE, "routed": EVERY_ROUTED_FEATURE, "ip_acl": EVERY_IP_RULE}
+
+
+def program_of(switch, datapath, intent="bridged"):
+    return planner_of(INTENTS[intent], drained=["north"]).plan(switch, datapath).program
 
 
 def dump(ovs):
     return sorted(ovs.ofctl("--no-stats", "dump-flows", BRIDGE).splitlines())
 
 
-@pytest.mark.parametrize("switch", ["east", "north", "ohio", "utah"])
-def test_switch_takes_its_program_and_a_new_connection_finds_nothing_to_change(ovs, switch, datapath):
-    program = program_of(switch, datapath)
+@pytest.mark.parametrize(
+    ("switch", "intent"), [("north", "bridged"), ("utah", "bridged"), *product(["east", "ohio"], INTENTS)]
+)
+def test_switch_takes_its_program_and_a_new_connection_finds_nothing_to_change(ovs, switch, intent, datapath):
+    program = program_of(switch, datapath, intent)
     assert ovs.program(program) & CHANGES
     assert len(dump(ovs)) == len(program.flows)
     assert ovs.ofctl("dump-meters", BRIDGE).count("meter=") == len(program.meters)
     assert not ovs.program(program) & CHANGES
 
 
-@pytest.mark.parametrize("switch", ["east", "ohio"])
-def test_flows_restored_from_a_dump_need_no_change(ovs, switch, datapath):
-    program = program_of(switch, datapath)
+@pytest.mark.parametrize(("switch", "intent"), list(product(["east", "ohio"], INTENTS)))
+def test_flows_restored_from_a_dump_need_no_change(ovs, switch, intent, datapath):
+    program = program_of(switch, datapath, intent)
     ovs.program(program)
     saved = dump(ovs)
     ovs.ofctl("del-flows", BRIDGE)

@@ -1,54 +1,36 @@
 """Random intents, run as compiled flows through failures.
 
 Whatever has failed, a frame does not loop, arrives nowhere twice, does not come back to its LAN, and stays in
-its network and VLAN. After one failure it also reaches every host, except where nothing could carry it:
-
-- the failed switch's own LANs;
-- a pair in a mesh whose own tunnel is cut, or denied by the firewall;
-- a switch whose only hub in the core has failed or is cut from it: there is one hub, it asks for one, or the
-  firewall leaves it one;
-- a switch that `Topology.shortfalls` reports to be cut off.
+its network and VLAN. After one failure it also reaches every host, unless `Setting.parted`.
 """
 
 from collections import Counter
 from itertools import combinations
-from random import Random
 
 import pytest
 
-from hipwan_channel import Datapath
-from hipwan_controller._firewall import permits
 from hipwan_controller._pipeline import arrival, forwarding, sending
 from hipwan_controller._pipeline.tables import Kind, Mode, Side
-from hipwan_controller.intent import Role
-from tests.planning.fabric import Fabric
 from tests.planning.frames import BROADCAST, mac
 from tests.planning.intents import planner_of
 from tests.planning.random_intents import hosts_by_domain, random_desired
+from tests.planning.setting import FAILED_BACK, Setting
 
 NOBODY = mac(0xFFFF)
-LOCK_OVER, FAILED_BACK = 1.1, 6
+LOCK_OVER = 1.1
 UNICAST_KINDS = {Kind.UP, Kind.ACROSS, Kind.DOWN}
 
 
-class Trial:
+class Trial(Setting):
     def __init__(self, seed, size=None):
-        self.random = random = Random(seed)
-        self.desired = random_desired(random, size or random.randint(3, 12))
-        self.intent = self.desired.intent
-        self.planner = planner_of(self.desired)
-        self.fabric = Fabric(self.planner, lambda _: random.choice(list(Datapath)))
+        super().__init__(seed, size)
         self.domains = hosts_by_domain(self.intent)
-        self.hubs = [name for name, switch in self.intent.switches.items() if switch.role is Role.HUB]
         # A few hosts in each domain do the talking, so that what they teach the switches matters later.
         self.talkers = [self.some(hosts, 4) for hosts in self.domains.values()]
         self.pairs = [(a, b) for hosts in self.talkers for a in hosts for b in hosts if a != b]
         for hosts in self.talkers:
             for host in hosts:
                 self.send(host, BROADCAST)
-
-    def some(self, things, most):
-        return self.random.sample(things, min(len(things), most))
 
     def send(self, host, dst):
         """Check what must hold under any failure."""
@@ -79,45 +61,7 @@ class Trial:
         )
 
     def excused(self, a, b):
-        ends = frozenset((a.lan.switch, b.lan.switch))
-        if ends & self.fabric.dead or self.isolated(a, b):
-            return True
-        if len(ends) == 1:
-            return False
-        if self.intent.networks[a.network].mesh:
-            return ends in self.fabric.cut or not permits(self.desired, *ends)
-        return any(map(self._stranded, ends))
-
-    def _stranded(self, name):
-        topology = self.planner.topology
-        if any(switch == name and "cut off" in words for switch, words in topology.shortfalls):
-            return True
-        asked = self.intent.switches[name].hubs
-        allowed = [
-            hub
-            for hub in topology.core
-            if permits(self.desired, name, hub)
-            and frozenset((name, hub)) not in self.planner.conditions.broken_paths
-        ]
-        # A drained hub is nobody's stand-in.
-        spare = len(asked) != 1 and len(set(allowed) - self.desired.drained) > 1
-        own = [hub for hub in topology.hubs.get(name, ()) if hub in topology.core]
-        lost = [hub for hub in own if hub in self.fabric.dead or frozenset((name, hub)) in self.fabric.cut]
-        return not spare and len(own) == 1 and lost == own
-
-    def replan(self, broken=()):
-        self.planner = planner_of(self.desired, broken=broken)
-        self.fabric.apply(self.planner)
-
-    def fail_at_random(self):
-        links = [(link.initiator, link.responder) for link in self.planner.topology.links]
-        share = self.random.choice([0.1, 0.3, 0.5])
-        self.fabric.fail(
-            dead=[hub for hub in self.hubs if self.random.random() < share / 2],
-            cut=[link for link in links if self.random.random() < share],
-            unplugged=[b.lan for _, b in self.some(self.pairs, self.random.randint(0, 2))],
-            blocked=[b.lan for _, b in self.some(self.pairs, self.random.randint(0, 2))],
-        )
+        return self.isolated(a, b) or self.parted(a.network, a.lan.switch, b.lan.switch)
 
     def chatter(self, frames):
         for a, b in self.some(self.pairs, frames):
@@ -125,12 +69,7 @@ class Trial:
 
 
 def single_failures(trial, rounds):
-    """A hub or a spoke's path to one, which the switches repair alone."""
-    talking = sorted({a.lan.switch for a, _ in trial.pairs})
-    paths = [(name, hub) for name in talking for hub in trial.planner.topology.hubs.get(name, ())[:2]]
-    failures = [{"dead": [hub]} for hub in trial.some(trial.hubs, rounds)]
-    failures += [{"cut": [path]} for path in trial.some(paths, rounds)]
-    for failure in trial.some(failures, rounds):
+    for failure in trial.single_failures(rounds):
         trial.fabric.fail(**failure)
         trial.fabric.wait(trial.random.choice([0, 0.3]))
         trial.expect_delivery(trial.some(trial.pairs, 10))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from ipaddress import ip_address
 from random import Random
 
 import pytest
@@ -14,16 +15,19 @@ from hipwan_channel import (
     PROBE_MAC,
     SLOW_PATH_OFPORT,
     Datapath,
+    Errand,
     LocalTable,
+    errand_address,
     slow_path_address,
 )
 from hipwan_controller._pipeline import Program
 from hipwan_controller._pipeline.flows import Output, flow, match
+from hipwan_controller._pipeline.routed.addresses import GATEWAY_MADE, attempt
 from hipwan_controller._pipeline.tables import Kind, Side
 from tests.planning import frames
 from tests.planning.fabric import agents_flows
 from tests.planning.frames import BROADCAST, IPV4, Frame, icmpv6, mac, tag
-from tests.planning.intents import EVERY_FEATURE, planner_of
+from tests.planning.intents import EVERY_FEATURE, EVERY_ROUTED_FEATURE, planner_of
 from tests.planning.open_vswitch import BRIDGE
 from tests.planning.simulator import Tables
 
@@ -105,10 +109,12 @@ class Twins:
                 frame = frame._replace(
                     **{end: int(text.replace(":", ""), 16) for end, text in values.items()}
                 )
+            elif action.startswith(("set(ipv4(", "set(ipv6(", "set(arp(")):
+                frame = frame._replace(headers=frame.headers | _changes(action[4:-1], frame.headers))
             elif action.startswith("set(tunnel("):
                 tunnel = self._vxlan[int(values["dst"].rpartition(".")[2])], int(values["tun_id"], 16)
             else:
-                assert action.startswith(("drop", "meter(", "set(ipv6(")), actions
+                assert action.startswith(("drop", "meter(")), actions
 
     def _add_ports(self, ports):
         commands = [
@@ -130,6 +136,22 @@ class Twins:
         self._ovs.appctl("dpif/set-dp-features", BRIDGE, "tnl_push_pop", "false")
         numbers = re.findall(r" (\d+)/(\d+):", self._ovs.appctl("dpif/show"))
         self._ofports = {int(number): int(ofport) for ofport, number in numbers}
+
+
+def _changes(action, headers):
+    layer, _, inside = action.partition("(")
+    names = {"ttl": "nw_ttl", "hlimit": "nw_ttl", "sip": "arp_spa", "tip": "arp_tpa"}
+    changes = {}
+    for key, text in re.findall(r"(\w+)=([\w:.]+)", inside):
+        value = (
+            int(text) if text.isdigit() else _mac(text) if key in ("sha", "tha") else int(ip_address(text))
+        )
+        changes[names.get(key, f"{layer}_{key}")] = value
+    return {name: value for name, value in changes.items() if name in headers}
+
+
+def _mac(text):
+    return int(text.replace(":", ""), 16)
 
 
 def _addition(local):
@@ -164,6 +186,52 @@ def random_arrival(random, bridge):
     return tunnel.ofport, frame._replace(tags=(tag(network, kind), *tags))
 
 
+def random_routed_arrival(random, bridge):
+    def rarely(usual, *odd):
+        return random.choice(odd) if random.random() < 0.1 else usual
+
+    def somewhere(version):
+        host = random.choice([1, 2, 2, 2, 3, 255])
+        if version == 6:
+            return rarely(
+                f"2001:db8:{random.choice([0, 1, 1, 3, 100, 999])}::{host}", "fe80::2", "100::8", "ff02::1"
+            )
+        return rarely(f"198.18.{random.choice([0, 1, 1, 2, 3, 4, 5, 9])}.{host}", "192.0.0.8", "224.0.0.1")
+
+    segment = random.choice(bridge.routed[:1] * 4 + bridge.routed)
+    lan = random.choice(segment.lans) if segment.lans else None
+    gateway = random.choice(lan.port.gateways) if lan else None
+    version = gateway.version if gateway else random.choice([4, 6])
+    local, host = (
+        rarely(str(gateway.ip + random.choice([1, 1, 2])), somewhere(version)) if lan else None,
+        random.choice(HOSTS),
+    )
+    too_big = frames.TOO_BIG_V4 if version == 4 else frames.TOO_BIG_V6
+    ends, ttl = (somewhere(version), somewhere(version)), rarely(64, 0, 1, 2)
+    headers = rarely(frames.packet(*ends, ttl=ttl), frames.icmp_packet(*ends, too_big))
+    choice = random.random()
+    if lan and choice < 0.5:
+        headers = random.choice(
+            [frames.packet(local, ends[1], ttl=ttl)] * 5
+            + [frames.question(local, host, gateway.ip), frames.answer(local, rarely(host, 0, BROADCAST))]
+        )
+        frame = Frame(host, rarely(int.from_bytes(lan.mac), BROADCAST, HOSTS[0]), headers)
+        return lan.ofport, frame._replace(tags=(tag(lan.wire_vlan),) * bool(lan.wire_vlan))
+    if choice < 0.6:
+        errand = random.choice([Errand.EMIT, Errand.RELEASE, Errand.ROUTE]) if lan else Errand.ROUTE
+        where = (0, segment.number) if errand is Errand.ROUTE else (lan.ofport, lan.wire_vlan)
+        headers = frames.icmp_packet(*ends, too_big) if errand is Errand.ROUTE else headers
+        return SLOW_PATH_OFPORT, Frame(host, int.from_bytes(errand_address(errand, *where)), headers)
+    tunnel = random.choice(segment.tunnels)
+    kinds = {Side.UPLINK: [Kind.DOWN], Side.SPOKE: [Kind.UP], Side.HUB: [Kind.ACROSS, Kind.DETOUR, Kind.DOWN]}
+    kind = rarely(random.choice(kinds[tunnel.side]), *Kind)
+    source = rarely(host, _mac(GATEWAY_MADE), _mac(attempt(0)))
+    frame = Frame(source, _mac(attempt(rarely(0, 1, 1, 2, 4, 5))), headers)
+    if bridge.datapath is Datapath.KERNEL:
+        return tunnel.ofport, frame._replace(tunnel_id=kind << 13 | segment.number)
+    return tunnel.ofport, frame._replace(tags=(tag(segment.number, kind),))
+
+
 @pytest.fixture(scope="module")
 def _stopped_clock(shared_ovs):
     shared_ovs.appctl("time/stop")
@@ -185,6 +253,30 @@ def test_simulator_and_open_vswitch_send_the_same_frames_out_of_the_same_ports(o
             assert twins.simulate(port, frame) == outputs, explanation
             fan_outs[min(len(outputs), 2)] += 1
     assert min(fan_outs[0], fan_outs[1], fan_outs[2]) > 20
+
+
+@pytest.mark.usefixtures("_stopped_clock")
+@pytest.mark.parametrize("switch", ["east", "west", "ohio"])
+def test_simulator_and_open_vswitch_route_alike(ovs, switch, datapath):
+    planner, random = planner_of(EVERY_ROUTED_FEATURE), Random(f"{switch} {datapath}")
+    bridge = planner.bridge(switch, datapath)
+    twins, exits = Twins(ovs, bridge, planner.plan(switch, datapath)), Counter()
+    for pause in (1, 1100, 1100, 400_000) * 2:
+        twins.shuffle(random)
+        twins.wait(pause)
+        for _ in range(80):
+            port, frame = random_routed_arrival(random, bridge)
+            outputs, explanation = twins.trace(port, frame)
+            assert twins.simulate(port, frame) == outputs, explanation
+            exits.update(
+                [
+                    "agent" if out == SLOW_PATH_OFPORT else "tunnel" if out > MANAGEMENT_OFPORT else "LAN"
+                    for out, _ in outputs
+                ]
+                or ["none"]
+            )
+    assert min(exits.values()) > 10
+    assert len(exits) == 3 + any(bridge.gateways())
 
 
 def test_simulator_refuses_to_choose_between_flows_of_one_priority():

@@ -73,6 +73,7 @@ class Table(IntEnum):
     NEXT_HOP = 156
     RESOLVED = 158
     LEAVE = 160
+    RATION = 162
 
 
 DOMAIN = DOMAIN_REGISTER

@@ -13,7 +13,15 @@ from collections.abc import Iterator
 from hipwan_controller._pipeline.bridge import Bridge
 from hipwan_controller._pipeline.flows import Flow
 from hipwan_controller._pipeline.meters import Meters
-from hipwan_controller._pipeline.routed import arrival, gateway, last_hop, neighbours, origins, routing
+from hipwan_controller._pipeline.routed import (
+    arrival,
+    errands,
+    gateway,
+    last_hop,
+    neighbours,
+    origins,
+    routing,
+)
 
 
 def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
@@ -22,5 +30,6 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
         yield from neighbours.flows(bridge)
         yield from arrival.flows(bridge, meters)
         yield from origins.flows(bridge)
-        yield from routing.flows(bridge, meters)
+        yield from routing.flows(bridge)
         yield from last_hop.flows(bridge, meters)
+        yield from errands.rations(meters)

@@ -23,7 +23,13 @@ from hipwan_controller._pipeline.flows import (
 from hipwan_controller._pipeline.ip import FAMILIES, coming_from, family_of, going_to
 from hipwan_controller._pipeline.meters import Meters
 from hipwan_controller._pipeline.routed.addresses import GATEWAY_MADE
-from hipwan_controller._pipeline.routed.errands import Allowance, allowance, from_agent, to_agent
+from hipwan_controller._pipeline.routed.errands import (
+    Allowance,
+    allowance,
+    from_agent,
+    to_agent,
+    to_agent_rationed,
+)
 from hipwan_controller._pipeline.routed.neighbours import next_hop_from, next_hop_is
 from hipwan_controller._pipeline.tables import (
     ANSWER,
@@ -110,8 +116,7 @@ def _delivery(segment: RoutedSegment, lan: GatewayAttachment, meters: Meters) ->
         Table.RESOLVED,
         100,
         unknown,
-        *to_agent(Errand.UNRESOLVED, lan),
-        meter=allowance(meters, Allowance.UNRESOLVED, lan),
+        *to_agent_rationed(Errand.UNRESOLVED, lan),
     )
     checks = (*acl.check(segment, None, again=True), *acl.check(segment, lan, again=True))
     limit = meters.bits(f"out of {segment.number} to {lan.port_id}", lan.port.rate_limit)

@@ -26,9 +26,8 @@ from hipwan_controller._pipeline.flows import (
 )
 from hipwan_controller._pipeline.ip import FAMILIES, going_to
 from hipwan_controller._pipeline.labels import add_label, write_kind
-from hipwan_controller._pipeline.meters import Meters
 from hipwan_controller._pipeline.routed.addresses import MOST_OFFERS, attempt
-from hipwan_controller._pipeline.routed.errands import Allowance, allowance, to_agent
+from hipwan_controller._pipeline.routed.errands import to_agent_rationed
 from hipwan_controller._pipeline.tables import (
     ACTIVE_HUB,
     ANSWER,
@@ -52,7 +51,7 @@ _RETRY = Resubmit(Table.RETRY)
 _THROUGH_ANOTHER_HUB = {Kind.UP: Kind.ACROSS, Kind.ACROSS: Kind.DETOUR}
 
 
-def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
+def flows(bridge: Bridge) -> Iterator[Flow]:
     for martian in (prefix for family in FAMILIES for prefix in family.martians):
         yield flow("this destination is never routed", Table.ROUTES, 1000, going_to(martian))
     for family in FAMILIES:
@@ -67,8 +66,7 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
             Table.TARGET,
             100,
             match({NETWORK: segment.number, PORT: _NO_TARGET}),
-            *to_agent(Errand.UNROUTABLE, segment.number),
-            meter=allowance(meters, Allowance.ICMP, segment.number),
+            *to_agent_rationed(Errand.UNROUTABLE, segment.number),
         )
 
 
