@@ -39,6 +39,8 @@ class Guarding:
         self._just_opened: dict[_GateId, float] = {}
         self._doubtful: dict[_GateId, tuple[float, set[bytes]]] = {}
         """When each gate opened, and the hosts that were known by then."""
+        self._unsorted: set[_GateId] = set()
+        """Gates that are opening. Until they are in `_doubtful`, their own hosts would pass for remote."""
         self._gates_changed = asyncio.Event()
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
@@ -129,7 +131,8 @@ class Guarding:
                     heard[entry.domain].append(entry)
                 for (domain, ofport), at in opened.items():
                     self._doubtful[domain, ofport] = at, {entry.mac for entry in heard[domain]}
-                for gate in gates:
+                self._unsorted -= opened.keys() - self._opening.keys() - self._just_opened.keys()
+                for gate in (g for g in gates if (g.domain, g.ofport) not in self._unsorted):
                     self._bequeath(guard, gate, heard[gate.domain])
                 self._wake.set()
                 # With many hosts this is work, and may take a twentieth of the time.
@@ -154,6 +157,7 @@ class Guarding:
         guard.expire(now)
         frames, wanted = guard.take_frames(), guard.open_gates()
         waiting = {gate: self._opening.get(gate, now + _IN_FLIGHT) for gate in wanted - self._written}
+        self._unsorted |= waiting.keys()
         self._opening = {gate: at for gate, at in waiting.items() if at > now}
         opening, closing = waiting.keys() - self._opening.keys(), self._written - wanted
         if opening or closing:

@@ -34,6 +34,8 @@ class LocalTable(IntEnum):
     """Learned. Has an entry for a domain and a LAN port that has lately turned a host away."""
     NEIGHBOURS = 105
     """Learned. For a gateway's domain and port, and a next hop, loads the destination MAC and answers 1."""
+    HEARD_OF = 106
+    """Learned. Answers 1 for an IPv4 destination that NEIGHBOURS has, or has lately had."""
     GATES = 110
     """The agent's. Answers 1 for a domain and a LAN port that the loop guard has opened."""
     CHOSEN_HUB = 111

@@ -139,7 +139,7 @@ def checksum(data):
     return (-int.from_bytes(data + b"\0" * (len(data) % 2)) % 0xFFFF).to_bytes(2)
 
 
-def transfer(lab, client, server, address, megabytes, block=None):
+def transfer(lab, client, server, address, megabytes, block=None, port=0):
     """Send over TCP, and return the digests of what was sent and of what arrived."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     block = block or random.Random(0).randbytes(10**6 - 8)
@@ -153,7 +153,8 @@ def transfer(lab, client, server, address, megabytes, block=None):
 
     with lab.socket(server, family) as listener, ThreadPoolExecutor(1) as pool:
         listener.settimeout(PATIENCE)
-        listener.bind((address, 0))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((address, port))
         listener.listen()
         receiving = pool.submit(receive, listener)
         with lab.socket(client, family) as connection:

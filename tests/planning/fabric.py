@@ -12,8 +12,8 @@ from tests.planning.intents import planner_of
 from tests.planning.simulator import Tables
 
 _FOLLOWS_AFTER = _DEAF_FOR = 0.2
-# Up, across, a detour and down, for each of a route's four targets.
-_LONGEST_WAY = 16
+# Up, across, back, a detour and down, for each of a route's four targets.
+_LONGEST_WAY = 20
 
 
 class Lan(NamedTuple):

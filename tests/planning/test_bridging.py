@@ -3,6 +3,7 @@
 import pytest
 
 from hipwan_channel import Datapath, LocalTable
+from hipwan_controller._pipeline import sending
 from hipwan_controller._pipeline.tables import Kind
 from tests.planning.fabric import Hop, Lan, fabric_of
 from tests.planning.frames import BROADCAST, TOO_BIG_V4, TOO_BIG_V6, Frame, mac, tag
@@ -244,3 +245,16 @@ def test_sender_of_ipv6_multicast_is_told_too_big_from_a_unicast_address():
     ((lan, frame),) = fabric.inject(Hop("east", "ohio", Kind.UP), PLANT, notice).arrivals
     assert lan == OHIO
     assert not frame.src & 1 << 40
+
+
+def test_a_hub_sends_no_flood_to_a_spoke_that_it_cannot_hear_and_that_has_a_standby():
+    fabric = fabric_of(plant())
+    fabric.switches["east"].tables.alive.discard(port := fabric.switches["east"].tunnels["ohio"])
+    outputs = fabric.switches["east"].tables.receive(1, Frame(mac(1), BROADCAST))
+    assert len(outputs) == 3
+    assert port not in dict(outputs)
+
+
+def test_a_flood_reaches_more_spokes_than_one_flow_can_list(monkeypatch):
+    monkeypatch.setattr(sending, "_OUTPUTS_A_FLOW", 2)
+    assert fabric_of(plant()).send(Lan("east"), mac(1)).sites == ["idaho", "ohio", "utah", "west"]

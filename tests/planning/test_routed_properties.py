@@ -13,7 +13,7 @@ import pytest
 
 from hipwan_channel import Errand
 from hipwan_controller._pipeline.routed import routing
-from hipwan_controller._pipeline.tables import Kind
+from hipwan_controller._pipeline.tables import PORT, Kind
 from hipwan_controller.intent import Port
 from tests.planning.fabric import Lan
 from tests.planning.frames import BROADCAST, answer, mac, packet
@@ -198,8 +198,8 @@ def test_large_routed_networks_keep_the_same_promises(seed, size):
 @pytest.mark.parametrize(
     ("detours", "complaint"),
     [
-        ({Kind.UP: Kind.ACROSS}, "unreachable"),
-        ({Kind.UP: Kind.ACROSS, Kind.ACROSS: Kind.ACROSS}, "goes round"),
+        ({Kind.UP: (Kind.ACROSS, PORT)}, "unreachable"),
+        (dict.fromkeys((Kind.UP, Kind.ACROSS), (Kind.ACROSS, PORT)), "goes round"),
     ],
     ids=["no detour", "endless detours"],
 )

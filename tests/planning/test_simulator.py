@@ -223,7 +223,11 @@ def random_routed_arrival(random, bridge):
         headers = frames.icmp_packet(*ends, too_big) if errand is Errand.ROUTE else headers
         return SLOW_PATH_OFPORT, Frame(host, int.from_bytes(errand_address(errand, *where)), headers)
     tunnel = random.choice(segment.tunnels)
-    kinds = {Side.UPLINK: [Kind.DOWN], Side.SPOKE: [Kind.UP], Side.HUB: [Kind.ACROSS, Kind.DETOUR, Kind.DOWN]}
+    kinds = {
+        Side.UPLINK: [Kind.DOWN],
+        Side.SPOKE: [Kind.UP],
+        Side.HUB: [Kind.ACROSS, Kind.RETURN, Kind.DETOUR, Kind.DOWN],
+    }
     kind = rarely(random.choice(kinds[tunnel.side]), *Kind)
     source = rarely(host, _mac(GATEWAY_MADE), _mac(attempt(0)))
     frame = Frame(source, _mac(attempt(rarely(0, 1, 1, 2, 4, 5))), headers)

@@ -35,6 +35,8 @@ _HIGHEST_PRIORITY = 60000
 
 _NEW, _INVALID, _TRACKED = 0x01, 0x10, 0x20
 _SYN = 0x02
+# The userspace datapath knows a connection's ports only in a first fragment, which decides for the rest.
+_LATER_FRAGMENT, _NOT_A_LATER_FRAGMENT = match(ip_frag=3), match(ip_frag=(0, 2))
 # Neighbour discovery is IPv6's ARP, and behind a snooping switch it needs multicast listener discovery.
 _DISCOVERY = (*range(130, 138), 143)
 
@@ -124,13 +126,15 @@ def _matches(rule: IpRule) -> Iterator[Match]:
     valid = match(ct_state=(_TRACKED, _TRACKED | _INVALID))
     # A connection that is older than the ACL is picked up in the middle, and perhaps from the server's side.
     midway = match(ct_state=(_NEW | _TRACKED, _NEW | _TRACKED | _INVALID), ip_proto=TCP, tcp_flags=(0, _SYN))
+    shows_ports = _NOT_A_LATER_FRAGMENT if rule.ports or rule.source_ports else match()
     ways = ((rule.src, rule.dst), (rule.dst, rule.src))[: 1 + rule.both_ways]
     for family, (src, dst), protocol in product(FAMILIES, ways, rule.protocols or (None,)):
         number = family.icmp_protocol if protocol == ICMP else protocol
         kind = family.any | (match(ct_nw_proto=number) if number else match())
-        yield from (
-            valid | kind | ends for ends in _ends(family, (src, rule.source_ports), (dst, rule.ports))
-        )
+        forward = _ends(family, (src, rule.source_ports), (dst, rule.ports))
+        yield from (valid | kind | shows_ports | ends for ends in forward)
+        if shows_ports and rule.action is Verdict.ALLOW:
+            yield from (valid | kind | _LATER_FRAGMENT | ends for ends in _ends(family, (src, ()), (dst, ())))
         if rule.action is Verdict.DENY and protocol == TCP and rule.ports:
             turned = _ends(family, (dst, rule.ports), (src, rule.source_ports))
             yield from (midway | kind | ends for ends in turned)

@@ -19,6 +19,7 @@ from hipwan_controller._pipeline.flows import (
     match,
 )
 from hipwan_controller._pipeline.meters import Meters
+from hipwan_controller._pipeline.routed.addresses import ANY_ATTEMPT
 from hipwan_controller._pipeline.tables import (
     ANSWER,
     DOMAIN,
@@ -47,6 +48,8 @@ _ADDRESS_ASSIGNMENT = (
 
 def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     yield flow("a source cannot be a group address", Table.FILTER, 300, match(eth_src=GROUP_ADDRESS))
+    # While a network changes its kind, the two sets of rules could hand a frame back and forth.
+    yield flow("a routed frame is not bridged", Table.FILTER, 300, match(eth_dst=ANY_ATTEMPT))
     # On an untagged port, a second tag would lead into whichever network has that VLAN of the interface.
     for tagged in _STILL_TAGGED:
         yield flow("a tunnel may bring one tag at most", Table.FILTER, 300, tagged)

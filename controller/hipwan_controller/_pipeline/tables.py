@@ -71,6 +71,7 @@ class Table(IntEnum):
     NAMING = 152
     LAST_HOP = 154
     NEXT_HOP = 156
+    PLAUSIBLE = 157
     RESOLVED = 158
     LEAVE = 160
     RATION = 162
@@ -101,7 +102,7 @@ RESUME = "reg13"
 # A routed packet has other uses for some of them.
 TARGETS = MAC
 """Four times 16 bits: where its prefix is offered, the best first."""
-CARRIER = TO_SIDE
+CARRIER = LAST_RESORT = TO_SIDE
 NEXT_HOP = ("reg12", "reg13", "reg14", "reg15")
 
 UPLINK_PLACE = 0xFFF0
@@ -123,7 +124,7 @@ class Kind(IntEnum):
     DOWN = 4
     DOWN_FLOOD = 5
     RETURN = 6
-    """A spoke could not deliver a DOWN frame."""
+    """A spoke could not deliver a DOWN frame. In a routed network: a hub could not pass on an ACROSS."""
     BOUNCE = 7
     """A hub could not deliver another hub's frame."""
     DETOUR = 7
@@ -157,3 +158,5 @@ class Mode(IntEnum):
     RETURNED = 2
     NOTICE = 3
     """The kernel's "too big", which goes to a known destination or nowhere."""
+    STANDING_BY = 4
+    """A routed packet has met a gateway whose gate is closed."""

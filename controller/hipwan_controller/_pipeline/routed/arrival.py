@@ -24,7 +24,7 @@ from hipwan_controller._pipeline.tables import ANSWER, FROM_SIDE, KIND, NETWORK,
 _EXPECTED = {
     Side.UPLINK: (Kind.DOWN,),
     Side.SPOKE: (Kind.UP,),
-    Side.HUB: (Kind.ACROSS, Kind.DETOUR, Kind.DOWN),
+    Side.HUB: (Kind.ACROSS, Kind.RETURN, Kind.DETOUR, Kind.DOWN),
 }
 _ROUTE = Resubmit(Table.ROUTES)
 _AS_OUR_OWN = (

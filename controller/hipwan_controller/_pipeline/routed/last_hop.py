@@ -20,7 +20,7 @@ from hipwan_controller._pipeline.flows import (
     flow,
     match,
 )
-from hipwan_controller._pipeline.ip import FAMILIES, coming_from, family_of, going_to
+from hipwan_controller._pipeline.ip import FAMILIES, V4, V6, coming_from, going_to
 from hipwan_controller._pipeline.meters import Meters
 from hipwan_controller._pipeline.routed.addresses import GATEWAY_MADE
 from hipwan_controller._pipeline.routed.errands import (
@@ -48,11 +48,29 @@ _MADE = match(eth_src=GATEWAY_MADE)
 _FROM_HERE = match({FROM_SIDE: Side.LAN})
 _LAST_HOP, _NEXT_HOP, _LEAVE = (Resubmit(table) for table in (Table.LAST_HOP, Table.NEXT_HOP, Table.LEAVE))
 _RESOLVE = (*ask(LocalTable.NEIGHBOURS, ANSWER), Resubmit(Table.RESOLVED))
+_ON_LINK = {
+    4: (*ask(LocalTable.HEARD_OF, ANSWER), Resubmit(Table.PLAUSIBLE)),
+    6: (*next_hop_from(V6.dst, 6), *_RESOLVE),
+}
 
 
 def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
-    for failure in (match({CARRIER: DEAD}), match({ANSWER: 0})):
-        yield flow("the port is dead or blocked", Table.PORT_CHECK, 300, failure, Resubmit(Table.RETRY))
+    retry = Resubmit(Table.RETRY)
+    yield flow("the port is dead", Table.PORT_CHECK, 400, match({CARRIER: DEAD}), retry)
+    yield flow(
+        "the port is blocked",
+        Table.PORT_CHECK,
+        300,
+        match({ANSWER: 0}),
+        SetField(MODE, Mode.STANDING_BY),
+        retry,
+    )
+    # Reading the address makes Open vSwitch cache a flow for it alone. HEARD_OF spares it that in a scan.
+    known = V4.any | match({ANSWER: 1})
+    yield flow(
+        "the host has been heard of", Table.PLAUSIBLE, 100, known, *next_hop_from(V4.dst, 4), *_RESOLVE
+    )
+    yield flow("the host has not been heard of", Table.PLAUSIBLE, 0, match(), Resubmit(Table.RESOLVED))
     yield flow(
         "a switch's ICMP needs no check", Table.PORT_CHECK, 200, _MADE, Resubmit(Table.NAMING), _LAST_HOP
     )
@@ -93,11 +111,8 @@ def _at_the_gateway(segment: RoutedSegment, lan: GatewayAttachment, meter: int) 
 def _next_hops(segment: RoutedSegment, lan: GatewayAttachment) -> Iterator[Flow]:
     here = match({DOMAIN: lan.domain, PORT: lan.ofport})
     for subnet in (interface.network for interface in lan.port.gateways):
-        rule, itself = (
-            f"{subnet} of {segment} is on {lan.name}",
-            next_hop_from(family_of(subnet).dst, subnet.version),
-        )
-        yield flow(rule, Table.NEXT_HOP, subnet.prefixlen, here | going_to(subnet), *itself, *_RESOLVE)
+        rule = f"{subnet} of {segment} is on {lan.name}"
+        yield flow(rule, Table.NEXT_HOP, subnet.prefixlen, here | going_to(subnet), *_ON_LINK[subnet.version])
         if isinstance(subnet, IPv4Network) and subnet.num_addresses > 2:
             for everyone in (subnet.network_address, subnet.broadcast_address):
                 yield flow(

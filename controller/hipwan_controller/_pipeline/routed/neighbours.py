@@ -20,7 +20,7 @@ from hipwan_controller._pipeline.flows import (
     flow,
     match,
 )
-from hipwan_controller._pipeline.ip import V6, Address, Prefix
+from hipwan_controller._pipeline.ip import V4, V6, Address, Prefix
 from hipwan_controller._pipeline.learning import NOTE_FULL
 from hipwan_controller._pipeline.tables import ANSWER, DOMAIN, MAC, NEXT_HOP, PORT, Table
 
@@ -59,6 +59,14 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
     for impossible in (0, (group, group)):
         yield flow("no host has this MAC", Table.NEIGHBOUR, 200, match({MAC: impossible}))
     yield flow("the port has reached its mac_limit", Table.NEIGHBOUR_ROOM, 100, match({ANSWER: 0}), NOTE_FULL)
+    heard_of = Learn(
+        table=LocalTable.HEARD_OF,
+        cookie=LOCAL_COOKIE,
+        matches=((Bits("eth_type", 16), V4.ethertype), (Bits(V4.dst, 32), Bits(NEXT_HOP[3], 32))),
+        loads=((Bits(ANSWER, 16), 1),),
+        hard_timeout=NEIGHBOUR_LIFETIME,
+    )
+    yield flow("an IPv4 host has been heard of", Table.NEIGHBOUR_ROOM, 0, ARP, heard_of)
     for segment, lan in bridge.gateways():
         yield from _learning(segment, lan)
 

@@ -1,9 +1,9 @@
 """From a destination to a tunnel, or to a port of this switch.
 
 A route lists the targets that offer its prefix, the best first, and a packet carries the number of the one
-that it is trying. Within one attempt its kind only rises: UP, ACROSS, DETOUR, DOWN. A switch that can take it
-no further starts the next attempt, and after the last one drops it. So a packet cannot loop, whatever has
-failed and whichever revisions the switches run.
+that it is trying. Within one attempt its kind only rises: UP, ACROSS, RETURN, DETOUR, DOWN. A switch that can
+take it no further starts the next attempt, and after the last one drops it. So a packet cannot loop, whatever
+has failed and whichever revisions the switches run.
 """
 
 from collections.abc import Iterator
@@ -34,13 +34,17 @@ from hipwan_controller._pipeline.tables import (
     CARRIER,
     DEAD,
     DOMAIN,
+    FROM,
     FROM_SIDE,
     KIND,
+    LAST_RESORT,
+    MODE,
     NETWORK,
     PORT,
     TARGETS,
     UPLINK_PLACE,
     Kind,
+    Mode,
     Side,
     Table,
 )
@@ -48,7 +52,11 @@ from hipwan_controller._pipeline.tables import (
 _NO_TARGET = 0
 _RETRY = Resubmit(Table.RETRY)
 # What a hub that has no live tunnel to the target sends to one that may have.
-_THROUGH_ANOTHER_HUB = {Kind.UP: Kind.ACROSS, Kind.ACROSS: Kind.DETOUR}
+_THROUGH_ANOTHER_HUB = {
+    Kind.UP: (Kind.ACROSS, PORT),
+    Kind.ACROSS: (Kind.DETOUR, PORT),
+    Kind.RETURN: (Kind.DETOUR, LAST_RESORT),
+}
 
 
 def flows(bridge: Bridge) -> Iterator[Flow]:
@@ -56,6 +64,9 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
         yield flow("this destination is never routed", Table.ROUTES, 1000, going_to(martian))
     for family in FAMILIES:
         yield flow("there is no route", Table.ROUTES, 0, family.any, *_try())
+    # An error would end the connections that are being opened, for what is over in a moment.
+    standby = match({PORT: _NO_TARGET, MODE: Mode.STANDING_BY})
+    yield flow("a standby gateway is about to take over", Table.TARGET, 200, standby)
     yield from _attempts()
     yield from _ways(bridge)
     for segment in bridge.routed:
@@ -122,7 +133,8 @@ def _targets(segment: RoutedSegment) -> Iterator[Flow]:
             Resubmit(Table.PORT_CHECK),
         )
     for way in segment.ways:
-        find = (first_alive(ANSWER, way.direct), first_alive(PORT, way.through), Resubmit(Table.WAY))
+        ports = ((ANSWER, way.direct), (PORT, way.through), (LAST_RESORT, way.through[::-1]))
+        find = (*(first_alive(*pair) for pair in ports), Resubmit(Table.WAY))
         yield flow(f"{segment} routes to {way.switch}", Table.TARGET, 100, of(way.target), *find)
 
 
@@ -133,10 +145,20 @@ def _ways(bridge: Bridge) -> Iterator[Flow]:
 
     came_down = match({KIND: Kind.DOWN})
     yield flow("the sender took this switch for the target", Table.WAY, 400, came_down, _RETRY)
-    yield flow("no way to the target is alive", Table.WAY, 300, match({ANSWER: DEAD, PORT: DEAD}), _RETRY)
+    stuck = match({ANSWER: DEAD, PORT: DEAD})
+    # A hub that is just coming back has some of its tunnels before the others.
+    back = send(Kind.RETURN, FROM)
+    yield flow(
+        "the sender may reach the target's other hub",
+        Table.WAY,
+        310,
+        stuck | match({KIND: Kind.ACROSS}),
+        *back,
+    )
+    yield flow("no way to the target is alive", Table.WAY, 300, stuck, _RETRY)
     for came, goes in _THROUGH_ANOTHER_HUB.items():
         no_tunnel = match({ANSWER: DEAD, KIND: came})
-        yield flow("another hub may reach the target", Table.WAY, 200, no_tunnel, *send(goes, PORT))
+        yield flow("another hub may reach the target", Table.WAY, 200, no_tunnel, *send(*goes))
     yield flow("a detour ends at the target, or here", Table.WAY, 100, match({ANSWER: DEAD}), _RETRY)
     yield flow("the tunnel to the target is alive", Table.WAY, 0, match(), *send(Kind.DOWN, ANSWER))
 
