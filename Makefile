@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 
-.PHONY: help setup demo test lint test-engine test-userspace test-kernel test-kernel-all test-install bench
+.PHONY: help setup demo test lint test-engine test-units test-labs test-userspace test-kernel test-kernel-all test-install bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -17,7 +17,7 @@ demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up
 
 test: setup ## Install what is missing; run lint, types and all tests
 	@$(MAKE) --no-print-directory --jobs=1 lint test-engine
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going test-kernel test-userspace
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going test-kernel test-labs test-units
 
 lint: ## Linters and the type checker
 	.venv/bin/ruff check .
@@ -30,10 +30,15 @@ lint: ## Linters and the type checker
 test-engine: ## The Rust engine's own tests
 	cargo test $(CARGO_FLAGS) --locked
 
-test-userspace: ## Every Python test that needs no ESP in the kernel
-	.venv/bin/pytest -m 'not kernel'
+test-units: ## The Python tests that need no lab
+	.venv/bin/pytest -m 'not kernel' --ignore tests/lab
 
-test-kernel: ## The kernel back end, in QEMU unless this machine's kernel can run it
+test-labs: ## The scenarios, on the userspace back end
+	.venv/bin/pytest -m 'not kernel' tests/lab
+
+test-userspace: test-units test-labs ## Both of those
+
+test-kernel: ## The kernel back end and its basic scenarios, in QEMU unless this machine's kernel can run it
 	.venv/bin/python -m tests.guest pytest -m 'kernel and not long'
 
 test-kernel-all: setup ## Every scenario on the kernel back end; takes half an hour in QEMU

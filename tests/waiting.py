@@ -5,9 +5,11 @@ import time
 
 def wait_until(condition, what, timeout=30):
     """Return the first truthy value of `condition()`, or fail naming `what` was awaited."""
-    deadline = time.monotonic() + timeout
+    deadline = (asked := time.monotonic()) + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout} s in vain for {what}")
-        time.sleep(0.05)
+        # In an emulator, asking can be dear enough to starve what is awaited.
+        time.sleep(min(max(0.05, time.monotonic() - asked), 1))
+        asked = time.monotonic()
     return value

@@ -26,7 +26,7 @@ from hipwan_hip import Endpoint, PrivateIdentity
 
 _TICK, _QUICK_TICK = 0.5, 0.05
 _QUICK_FOR = 0.5
-_REPAIR_INTERVAL = 5.0
+_REPAIR_INTERVAL, _SLOWEST_REPAIR = 5.0, 30.0
 # A change of link may be Open vSwitch restarting. Looking waits until a failover would be over.
 _REPAIR_DELAY = 0.5
 _REGRANT_PAUSE = 1.0
@@ -265,13 +265,17 @@ class Switch:
         self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
 
     async def _keep_repairing(self) -> NoReturn:
+        pause = _REPAIR_INTERVAL
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_REPAIR_INTERVAL):
+                async with asyncio.timeout(pause):
                     await self._suspicious.wait()
                 await asyncio.sleep(_REPAIR_DELAY)
             self._suspicious.clear()
+            started = time.monotonic()
             await self._repair()
+            # On a slow or busy switch, looking may take a twentieth of the time.
+            pause = min(max(_REPAIR_INTERVAL, 20 * (time.monotonic() - started)), _SLOWEST_REPAIR)
 
     async def _repair(self) -> None:
         await self._ports.repair()

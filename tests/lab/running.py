@@ -8,7 +8,10 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from ipaddress import ip_interface
 from pathlib import Path
+
+import pytest
 
 from hipwan_channel import LocalTable
 from hipwan_lab import _power, _rest
@@ -19,6 +22,7 @@ TOPOLOGIES = Path(__file__).parents[2] / "topologies"
 DEMO = TOPOLOGIES / "demo.yaml"
 # Enough for an emulated machine that shares its cores.
 PATIENCE = int(os.environ.get("HIPWAN_TEST_PATIENCE", "180"))
+KERNEL_IS_LONG = ["userspace", pytest.param("kernel", marks=[pytest.mark.kernel, pytest.mark.long])]
 
 _COMMANDS = Path(sys.executable).parent
 _numbers = itertools.count()
@@ -46,6 +50,22 @@ class RunningLab:
 
     def run(self, node, *words):
         return self.lab.run(node, [str(word) for word in words])
+
+    def ip(self, node, *commands):
+        self.lab.run(node, ["ip", "-batch", "-"], "".join(f"{command}\n" for command in commands))
+
+    @contextmanager
+    def routed_host(self, host, *addresses):
+        """Give a host these addresses, each with a default route by the first of its subnet."""
+        self.run(host, "sysctl", "-w", "net.ipv6.conf.eth0.disable_ipv6=0")
+        gateways = [ip_interface(address).network[1] for address in addresses]
+        self.ip(host, *(f"address add {a} dev eth0{' nodad' * (':' in a)}" for a in addresses))
+        self.ip(host, *(f"route add default via {gateway}" for gateway in gateways))
+        try:
+            yield
+        finally:
+            self.ip(host, *(f"route del default via {gateway}" for gateway in gateways))
+            self.ip(host, *(f"address del {address} dev eth0" for address in addresses))
 
     def apply(self, text):
         """Set the intent, and wait until every online switch runs it."""

@@ -7,13 +7,12 @@ from itertools import permutations
 import pytest
 
 from tests.lab.datagrams import converse, nothing_waits, udp
-from tests.lab.running import PATIENCE, TOPOLOGIES, RunningLab
+from tests.lab.running import KERNEL_IS_LONG, PATIENCE, TOPOLOGIES, RunningLab
 from tests.lab.traffic import Capture, frame, mac_of, send, transfer
 from tests.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(1800)
 
-BACK_ENDS = ["userspace", pytest.param("kernel", marks=[pytest.mark.kernel, pytest.mark.long])]
 INTERNET = "192.0.2.80"
 
 
@@ -52,7 +51,7 @@ def test_all_pairs_of_a_campus_talk_and_no_broadcast_leaves_its_site(tmp_path):
                 assert arrived == sent
 
 
-@pytest.fixture(scope="module", params=BACK_ENDS)
+@pytest.fixture(scope="module", params=KERNEL_IS_LONG)
 def routed(request, tmp_path_factory):
     detection = "3s" if request.param == "userspace" else "10s"
     with example("routed.yaml", tmp_path_factory.mktemp("routed"), request.param, detection) as lab:

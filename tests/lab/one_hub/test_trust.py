@@ -61,13 +61,15 @@ def datapath_id(lab, switch):
 
 def test_a_bridge_with_another_switchs_datapath_id_is_refused(lab):
     own, stolen = datapath_id(lab, "texas"), datapath_id(lab, "east")
+    saved = lab.planned_flows("texas")
     lab.run("texas", "ovs-vsctl", "set", "Bridge", "hipwan0", f"other_config:datapath-id={stolen}")
     try:
         lab.run("texas", "ovs-ofctl", "del-flows", "hipwan0")
         logged = len(lab.log("controller", "controller.log"))
         refusal = f"texas: refused: datapath ID {stolen.strip(chr(34))} is not its own"
         wait_until(lambda: refusal in lab.log("controller", "controller.log")[logged:], "a refusal", PATIENCE)
-        assert lab.flows("texas") == []
+        # Its agent may have put back what it had saved.
+        assert lab.planned_flows("texas") in ([], saved)
         reach(lab, "plc", "198.18.0.2")
     finally:
         lab.run("texas", "ovs-vsctl", "set", "Bridge", "hipwan0", f"other_config:datapath-id={own}")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from hipwan_channel import WATCHED_COOKIE, LocalTable
-from tests.lab.running import PATIENCE, RunningLab
+from tests.lab.running import KERNEL_IS_LONG, PATIENCE, RunningLab
 from tests.waiting import wait_until
 
 HOSTS = {
@@ -82,7 +82,7 @@ class Plant(RunningLab):
             self.start_controller()
 
 
-@pytest.fixture(scope="package", params=["userspace", pytest.param("kernel", marks=pytest.mark.kernel)])
+@pytest.fixture(scope="package", params=KERNEL_IS_LONG)
 def shared_plant(request, tmp_path_factory):
     with Plant(tmp_path_factory.mktemp("plant"), request.param) as lab:
         assert [lab.switch(name)["datapath"] for name in ("east", "ohio", "idaho")] == [

@@ -51,9 +51,7 @@ def test_tcp_and_full_frames_cross_two_hubs_and_both_back_ends(plant):
             capture.wait_for(full)
 
 
-@pytest.mark.parametrize(
-    "cut", [("ohio", "east"), pytest.param(("east",), marks=pytest.mark.long)], ids=" ".join
-)
+@pytest.mark.parametrize("cut", [("ohio", "east"), ("east",)], ids=" ".join)
 def test_a_spoke_moves_to_its_standby_and_back_without_a_controller(plant, cut):
     reachable = ("plc", "scada") if cut == ("east",) else ()
     with plant.without_controller(), traffic(plant) as flows:
@@ -67,7 +65,6 @@ def test_a_spoke_moves_to_its_standby_and_back_without_a_controller(plant, cut):
         flows()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("ends", [("ohio", "east"), ("east", "ohio")], ids=" to ".join)
 def test_a_path_that_fails_in_one_direction_is_left_too(plant, ends):
     with Capture(plant, "plc") as plc, Capture(plant, "historian") as historian:
@@ -82,7 +79,6 @@ def test_a_path_that_fails_in_one_direction_is_left_too(plant, ends):
         assert out.numbers(plc) == []
 
 
-@pytest.mark.long
 def test_with_no_controller_either_hub_restores_service_and_a_rebooted_spoke_rejoins(plant):
     with plant.without_controller():
         try:
@@ -97,7 +93,6 @@ def test_with_no_controller_either_hub_restores_service_and_a_rebooted_spoke_rej
             plant.start("east", "west", "ohio")
 
 
-@pytest.mark.long
 def test_the_controller_moves_the_spokes_off_a_hub_that_cannot_reach_the_other(plant):
     with traffic(plant) as flows:
         plant.command("cut", "east", "west")
@@ -118,7 +113,6 @@ def test_the_controller_moves_the_spokes_off_a_hub_that_cannot_reach_the_other(p
         flows()
 
 
-@pytest.mark.long
 def test_a_drained_hub_can_be_stopped_without_losing_a_frame(plant):
     plant.hipwan("drain", "west")
     try:

@@ -3,8 +3,6 @@
 import json
 import re
 
-import pytest
-
 from tests.lab.running import PATIENCE
 from tests.lab.traffic import Pings, reach
 from tests.waiting import wait_until
@@ -16,7 +14,6 @@ def outbound(lab, switch):
     return {tunnel["outbound_spi"] for tunnel in (lab.agent_status(switch) or {"tunnels": []})["tunnels"]}
 
 
-@pytest.mark.long
 def test_with_edge_keying_the_controller_runs_no_exchange_and_changing_over_loses_nothing(plant):
     switches = ("east", "west", "ohio", "idaho")
     reach(plant, "plc", SCADA)
@@ -37,7 +34,6 @@ def test_with_edge_keying_the_controller_runs_no_exchange_and_changing_over_lose
     assert "keyed" not in plant.log("controller", "controller.log")[logged:]
 
 
-@pytest.mark.long
 def test_a_metered_spoke_comes_up_promptly_and_then_probes_slowly(plant):
     intent = plant.intent()
     del intent["defaults"]["detection"]

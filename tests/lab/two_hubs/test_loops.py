@@ -48,7 +48,6 @@ def test_a_stray_cable_is_blocked_and_named(plant):
     assert_broadcasts_arrive_once(plant)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(("fault", "repair"), [(("unplug", "ohio/lan2"), "plug"), (("cut", "ohio"), "heal")])
 def test_a_redundant_port_takes_over_and_gives_way_again_without_a_controller(plant, fault, repair):
     plant.change(ports=[SHARED | {"redundancy_group": "hall"}])
@@ -76,7 +75,6 @@ def test_a_redundant_port_takes_over_and_gives_way_again_without_a_controller(pl
     assert len(calls.numbers(robot)) == len(set(calls.numbers(robot)))
 
 
-@pytest.mark.long
 def test_a_port_whose_agent_is_dead_still_holds_its_neighbour_back(plant):
     plant.change(ports=[SHARED | {"redundancy_group": "hall"}])
     await_blocked(plant, "idaho")
@@ -94,7 +92,6 @@ def probes(capture):
     return [each for each in list(capture.frames) if each[12:14] == PROBE_ETHERTYPE.to_bytes(2)]
 
 
-@pytest.mark.long
 def test_forged_replayed_and_reflected_probes_block_nothing(plant):
     with Capture(plant, "scada") as scada:
         recorded = wait_until(lambda: len(probes(scada)) >= 2 and probes(scada), "probes", PATIENCE)

@@ -34,7 +34,6 @@ def test_an_allowed_pair_works_under_default_deny_and_nobody_else_does(plant):
     assert delivered(plant, "plc", "scada", *attempts, then=unique(plc, scada)) == [False] * 3
 
 
-@pytest.mark.long
 def test_a_switch_that_waives_the_acl_gains_nothing_and_hits_are_counted(plant):
     plc = mac_of(plant, "plc")
     plant.change(mac_acl={"rules": [{"action": "deny", "src": "02:00:00:00:00:60/44"}]})
@@ -54,7 +53,6 @@ def test_a_switch_that_waives_the_acl_gains_nothing_and_hits_are_counted(plant):
         plant.start_agent("ohio")
 
 
-@pytest.mark.long
 def test_editing_an_acl_stops_running_traffic_and_no_other_and_reverting_restores_the_tables(plant):
     switches = ("east", "west", "ohio", "idaho")
     before = [plant.planned_flows(switch) for switch in switches]
@@ -96,7 +94,6 @@ def test_a_port_learns_no_more_macs_than_its_limit_and_says_so(plant):
     assert (alarm["switch"], "lan1" in alarm["message"]) == ("ohio", True)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("limit", "most_at_once", "a_second"),
     [({"broadcast_limit": 20}, 20, 20), ({"rate_limit": "120kbit"}, 100, 11)],
@@ -114,14 +111,12 @@ def test_a_limit_drops_what_exceeds_it(plant, limit, most_at_once, a_second):
     assert 0 < len(plc.holding(marker)) <= allowance
 
 
-@pytest.mark.long
 def test_a_mac_that_keeps_moving_raises_an_alarm(plant):
     with Stream(plant, "plc", source=INTRUDER, rate=5), Stream(plant, "scada", source=INTRUDER, rate=5):
         alarms = wait_until(lambda: plant.alarms("mac_flap"), "an alarm", PATIENCE)
     assert INTRUDER.hex(":") in alarms[0]["message"]
 
 
-@pytest.mark.long
 def test_a_denied_pair_gets_no_exchange_and_traffic_goes_round(plant):
     plant.change(firewall={"rules": [{"action": "deny", "between": [plant.switch("ohio")["hit"], "east"]}]})
     plant.kill("ohio", "hipwan-agent")

@@ -75,7 +75,6 @@ def test_tcp_crosses_a_trunk_with_the_hosts_offloads_on(plant):
             plant.run(host, "ip", "link", "delete", "v30")
 
 
-@pytest.mark.long
 def test_a_trunk_learns_each_vlan_by_itself(plant):
     plant.change(
         ports=[
@@ -103,7 +102,6 @@ def router_advertisement(source):
     return frame(header + ends + body, source, bytes.fromhex("333300000001"), b"\x86\xdd")
 
 
-@pytest.mark.long
 def test_bpdus_and_dhcp_cross_unless_the_network_says_otherwise(plant):
     plc = mac_of(plant, "plc")
 
@@ -119,7 +117,6 @@ def test_bpdus_and_dhcp_cross_unless_the_network_says_otherwise(plant):
     assert crossing("camera") == [False, True, True]
 
 
-@pytest.mark.long
 def test_isolated_spokes_reach_the_hubs_lan_and_not_each_other(plant):
     plant.change(isolate_spokes=True)
     for host in ("plc", "scada"):
@@ -132,7 +129,6 @@ def test_isolated_spokes_reach_the_hubs_lan_and_not_each_other(plant):
     assert not [each for each in capture.frames if each[6:12] == plc]
 
 
-@pytest.mark.long
 def test_a_mesh_sends_from_site_to_site_with_no_hub_between(plant):
     plant.change(topology="mesh")
     plant.settle()
@@ -144,7 +140,6 @@ def test_a_mesh_sends_from_site_to_site_with_no_hub_between(plant):
     assert not wan.esp(capture, source=plant.address("east"), longer_than=1000)
 
 
-@pytest.mark.long
 def test_a_management_address_reaches_the_switch_itself_and_routes_nothing(plant):
     plant.change(switches={"ohio": {"management": {"network": "plant", "address": "198.18.0.250/24"}}})
     for client, server, address in (("scada", "ohio", "198.18.0.250"), ("ohio", "plc", "198.18.0.1")):
@@ -160,7 +155,6 @@ def test_a_management_address_reaches_the_switch_itself_and_routes_nothing(plant
     assert "hipwan-mgmt" not in plant.run("ohio", "ip", "link")
 
 
-@pytest.mark.long
 def test_a_host_that_stays_silent_is_forgotten_after_the_ageing_time(plant):
     plant.change(ageing="5s")
     delivered(plant, "plc", "scada", then=unique(SAME_MAC))

@@ -34,34 +34,27 @@ def office(**keys):
     }
 
 
-def ip(lab, host, *commands):
-    lab.run(host, "sh", "-c", f"printf '%s\\n' {' '.join(map(repr, commands))} | ip -batch -")
-
-
 @pytest.fixture(scope="module")
 def routed(shared_plant):
-    hosts = {"camera": (CAMERA, OHIO), "recorder": (RECORDER, IDAHO)}
-    for host, ((v4, v6), gateways) in hosts.items():
-        addresses = (f"address add {v4}/24 dev eth0", f"address add {v6}/64 dev eth0 nodad")
-        ip(shared_plant, host, *addresses, *(f"route add default via {gateway}" for gateway in gateways))
-    shared_plant.change(networks=office())
-    shared_plant.settle()
-    shared_plant.await_hubs(ohio="east", idaho="west")
-    yield shared_plant
-    for host, (_, gateways) in hosts.items():
-        routes = (f"route del default via {gateway}" for gateway in gateways)
-        ip(shared_plant, host, *routes, "address flush dev eth0 scope global")
+    with (
+        shared_plant.routed_host("camera", f"{CAMERA[V4]}/24", f"{CAMERA[V6]}/64"),
+        shared_plant.routed_host("recorder", f"{RECORDER[V4]}/24", f"{RECORDER[V6]}/64"),
+    ):
+        shared_plant.change(networks=office())
+        shared_plant.settle()
+        shared_plant.await_hubs(ohio="east", idaho="west")
+        yield shared_plant
 
 
 @pytest.mark.parametrize("family", [V4, V6], ids=["IPv4", "IPv6"])
 class TestEachFamily:
     def test_the_first_packet_to_a_host_never_seen_arrives(self, routed, family):
         address = str(ip_address(RECORDER[family]) + 40)
-        ip(routed, "recorder", f"address add {address} dev eth0{' nodad' * family}")
+        routed.ip("recorder", f"address add {address} dev eth0{' nodad' * family}")
         with udp(routed, "recorder", address) as listener, udp(routed, "camera", CAMERA[family]) as sender:
             sender.sendto(only := secrets.token_bytes(500), listener.getsockname())
             assert listener.recv(2048) == only
-        ip(routed, "recorder", f"address del {address}/{128 if family else 32} dev eth0")
+        routed.ip("recorder", f"address del {address}/{128 if family else 32} dev eth0")
 
     def test_tcp_crosses_both_ways(self, routed, family):
         for client, server, address in (("camera", "recorder", RECORDER), ("recorder", "camera", CAMERA)):
@@ -99,16 +92,16 @@ class TestEachFamily:
 
 def test_a_static_route_that_covers_the_wan_leaves_the_tunnels_alone(routed):
     for address in ("198.19.200.1", routed.address("east")):
-        ip(routed, "recorder", f"address add {address} dev lo")
+        routed.ip("recorder", f"address add {address} dev lo")
         converse(routed, "camera", "recorder", address)
-        ip(routed, "recorder", f"address del {address}/32 dev lo")
+        routed.ip("recorder", f"address del {address}/32 dev lo")
     reach(routed, "plc", "198.18.0.2")
     assert {tunnel["state"] for tunnel in routed.status()["tunnels"]} == {"up"}
 
 
 def test_a_false_source_is_dropped_and_counted(routed):
     before = routed.switch("ohio")["drops"]["spoofed"]
-    ip(routed, "camera", "address add 198.19.2.77 dev lo")
+    routed.ip("camera", "address add 198.19.2.77 dev lo")
     with (
         udp(routed, "recorder", RECORDER[V4]) as listener,
         udp(routed, "camera", "198.19.2.77") as liar,
@@ -117,7 +110,7 @@ def test_a_false_source_is_dropped_and_counted(routed):
         liar.sendto(b"false", listener.getsockname())
         honest.sendto(b"true", listener.getsockname())
         assert arrivals(listener, b"true") == []
-    ip(routed, "camera", "address del 198.19.2.77/32 dev lo")
+    routed.ip("camera", "address del 198.19.2.77/32 dev lo")
     wait_until(lambda: routed.switch("ohio")["drops"]["spoofed"] == before + 1, "the count", PATIENCE)
 
 
@@ -135,13 +128,12 @@ def test_a_scan_harms_neither_the_agent_nor_other_hosts(routed):
     assert routed.switch("idaho")["online"]
 
 
-@pytest.mark.long
 def test_packets_go_round_a_cut_path_and_find_a_new_host_without_a_controller(routed):
     with routed.without_controller():
         routed.command("cut", "idaho", "east")
         routed.command("cut", "ohio", "west")
         try:
-            ip(routed, "recorder", "address add 198.19.2.60 dev eth0")
+            routed.ip("recorder", "address add 198.19.2.60 dev eth0")
             converse(routed, "camera", "recorder", "198.19.2.60")
             converse(routed, "recorder", "camera", CAMERA[V6])
             routed.command("heal", "ohio")
@@ -207,7 +199,6 @@ def test_a_new_rule_stops_a_connection_that_is_open(routed):
     assert not far.holding(asked)
 
 
-@pytest.mark.long
 def test_a_mac_acl_judges_the_two_hosts_of_a_routed_packet(routed):
     camera, recorder = (mac_of(routed, host).hex(":") for host in ("camera", "recorder"))
     acl = {"default": "deny", "rules": [{"action": "allow", "between": [camera, recorder]}]}
