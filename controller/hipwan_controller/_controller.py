@@ -17,7 +17,10 @@ from hipwan_channel import EnrolmentReply, EnrolmentRequest, EnrolmentToken
 from hipwan_controller import _enrolling, _key_files
 from hipwan_controller._accounts import Accounts
 from hipwan_controller._acl_report import AclReport, report_acls
+from hipwan_controller._changes.changes import Changes, Outcome
+from hipwan_controller._core import Core
 from hipwan_controller._data_folder import DataFolder
+from hipwan_controller._diagnosis import Diagnosis
 from hipwan_controller._first_admin import provide_admin
 from hipwan_controller._pki import fingerprint
 from hipwan_controller._refusals import ConflictError, StartError, StoreError, UnknownError
@@ -27,10 +30,10 @@ from hipwan_controller._status import Status, summarise
 from hipwan_controller._store import hubs
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.numbering import load_numbering
-from hipwan_controller._store.revisions import Exported, load_document, load_intent, record
+from hipwan_controller._store.revisions import Exported, load_intent
 from hipwan_controller._store.secrets import load_probe_secret
 from hipwan_controller._store.sightings import forget_sighting, load_sightings, save_sightings
-from hipwan_controller.intent import Role, parse_intent, read_document
+from hipwan_controller.intent import Role
 
 _log = logging.getLogger(__name__)
 
@@ -54,14 +57,6 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
-    revision: int
-    changed: bool
-    warnings: tuple[str, ...]
-    """What the intent asks for and no topology can give."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class IssuedToken:
     token: str
     expires_at: datetime
@@ -71,16 +66,13 @@ class IssuedToken:
 class Controller:
     """Safe to call from any thread once started. Leaving its `with` block stops it."""
 
-    _desired: Desired
+    _core: Core
     _revoked: frozenset[str]
     _remembered: dict[str, Sighting]
     _stored_conditions: Conditions
-    _runtime: Runtime
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        # Held from a commit until the live side has it, so that the two see changes in one order.
-        self._changing = threading.Lock()
         self._stopping = threading.Event()
         self._save_now = threading.Event()
         with ExitStack() as self._resources:
@@ -94,7 +86,7 @@ class Controller:
     def __exit__(self, *_error: object) -> None:
         self._stopping.set()
         self._save_now.set()
-        with self._changing:
+        with self._core.changing:
             self._resources.close()
 
     def start(self, web_port: int) -> None:
@@ -104,14 +96,17 @@ class Controller:
         host = f"[{settings.local_host}]" if ":" in settings.local_host else settings.local_host
         self.url = f"https://{host}:{web_port}"
         try:
-            self._runtime.start(self._desired, self._stored_conditions)
+            self._core.runtime.start(self._core.desired, self._stored_conditions)
         except OSError as error:
             raise StartError(
                 f"cannot listen for switches: {error.strerror or error}; free the port, "
                 "or change --switch-listen, --openflow-port or --channel-port"
             ) from error
-        self._resources.callback(self._runtime.stop)
-        self.openflow_port, self.channel_port = self._runtime.openflow_port, self._runtime.channel_port
+        self._resources.callback(self._core.runtime.stop)
+        self.openflow_port, self.channel_port = (
+            self._core.runtime.openflow_port,
+            self._core.runtime.channel_port,
+        )
         keeper = threading.Thread(target=self._keep_observations, name="observations")
         keeper.start()
         self._resources.callback(keeper.join)
@@ -119,55 +114,34 @@ class Controller:
             provide_admin(self.accounts, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
 
     def status(self) -> Status:
-        return summarise(self._desired, self._runtime.observe(), self._remembered, self._revoked)
+        return summarise(self._core.desired, self._core.runtime.observe(), self._remembered, self._revoked)
 
     def acls(self, network: str | None) -> AclReport:
         """The ACLs of one network, or of all, with what the switches have counted."""
         while True:
-            intent = self._desired.intent
+            intent = self._core.desired.intent
             if network is not None and network not in intent.networks:
                 raise _undefined("network", network, intent.networks, "`hipwan export` shows those that are")
-            counters = self._runtime.acl_counters()
+            counters = self._core.runtime.acl_counters()
             # Counters go by position, so those of another intent would be put beside the wrong rules.
-            if self._desired.intent is intent:
+            if self._core.desired.intent is intent:
                 return report_acls(intent, [network] if network else sorted(intent.networks), counters)
 
     def export(self) -> Exported:
-        with self._database.reading() as session:
-            return load_document(session)
+        return self.changes.export()
 
     def apply(self, data: bytes, filename: str, *, author: str) -> Outcome:
         """Replace the intent with what a network file states, or raise `IntentError` and change nothing."""
-        document = read_document(data, filename)
-        intent = parse_intent(document)
-        with self._changing:
-            with self._database.writing() as session:
-                applied = record(session, document, intent, author=author, now=_now())
-                numbering = load_numbering(session)
-                homes, drained = hubs.load_homes(session), hubs.load_drained(session)
-            if applied.changed:
-                _log.info("%s applied %s as revision %d", author, filename, applied.revision)
-                self._desired = replace(
-                    self._desired,
-                    revision=applied.revision,
-                    intent=intent,
-                    numbering=numbering,
-                    homes=homes,
-                    drained=drained,
-                )
-            self._runtime.update(self._desired)
-            alarms = self._runtime.observe().alarms
-        warnings = tuple(alarm.message for alarm in alarms if alarm.kind == "unreachable")
-        return Outcome(revision=applied.revision, changed=applied.changed, warnings=warnings)
+        return self.changes.apply(data, filename, author=author)
 
     def issue_token(self, switch: str, lifetime: timedelta, *, author: str) -> IssuedToken:
-        desired, hosts, now = self._desired, self._settings.advertised, _now()
+        desired, hosts, now = self._core.desired, self._settings.advertised, _now()
         if switch not in desired.intent.switches:
             raise _undefined(
                 "switch", switch, desired.intent.switches, "add it to the network file and apply that"
             )
         expires_at = now + lifetime
-        with self._database.writing() as session:
+        with self._core.database.writing() as session:
             secret = _enrolling.add_token(session, switch, author=author, now=now, expires_at=expires_at)
         _log.info("%s made an enrolment token for %s", author, switch)
         token = EnrolmentToken(hosts=hosts, web_port=self._web_port, ca_sha256=self.ca_sha256, secret=secret)
@@ -177,14 +151,17 @@ class Controller:
 
     def enrol(self, request: EnrolmentRequest) -> EnrolmentReply:
         applicant = _enrolling.Applicant.verify(request)
-        with self._changing:
-            with self._database.writing() as session:
+        with self._core.changing:
+            with self._core.database.writing() as session:
                 row = _enrolling.admit(
-                    session, applicant, intent=self._desired.intent, authority=self._authority, now=_now()
+                    session,
+                    applicant,
+                    intent=self._core.desired.intent,
+                    authority=self._authority,
+                    now=_now(),
                 )
-            enrolments = {**self._desired.enrolments, row.switch: _enrolling.as_enrolment(row)}
-            self._desired = replace(self._desired, enrolments=enrolments)
-            self._runtime.update(self._desired)
+            enrolments = {**self._core.desired.enrolments, row.switch: _enrolling.as_enrolment(row)}
+            self._core.publish(replace(self._core.desired, enrolments=enrolments))
         _log.info("%s enrolled as %s", row.switch, applicant.identity.hit)
         return EnrolmentReply(
             name=row.switch,
@@ -195,9 +172,9 @@ class Controller:
 
     def revoke(self, switch: str, *, author: str) -> _enrolling.Revoked:
         """Cut a switch off for good. Its name stays in the intent, and may enrol with a new identity."""
-        with self._changing:
-            known = {*self._desired.intent.switches, *self._desired.enrolments, *self._revoked}
-            with self._database.writing() as session:
+        with self._core.changing:
+            known = {*self._core.desired.intent.switches, *self._core.desired.enrolments, *self._revoked}
+            with self._core.database.writing() as session:
                 revoked = _enrolling.revoke(session, switch, author=author, now=_now())
                 if switch not in known and not revoked.voided_tokens:
                     raise _undefined("switch", switch, known, _SEE_STATUS)
@@ -205,26 +182,26 @@ class Controller:
             if revoked.hit:
                 self._revoked |= {switch}
             self._remembered = {name: seen for name, seen in self._remembered.items() if name != switch}
-            enrolments = {name: held for name, held in self._desired.enrolments.items() if name != switch}
-            self._desired = replace(self._desired, enrolments=enrolments)
-            self._runtime.update(self._desired)
+            enrolments = {
+                name: held for name, held in self._core.desired.enrolments.items() if name != switch
+            }
+            self._core.publish(replace(self._core.desired, enrolments=enrolments))
         _log.info("%s revoked %s (%s)", author, switch, revoked.hit or "not enrolled")
         return revoked
 
     def set_drained(self, hub: str, drained: bool, *, author: str) -> bool:
         """Have the spokes leave a hub, or let them back. Return whether that is a change."""
-        with self._changing:
-            _check_is_hub(self._desired, hub)
-            if drained == (hub in self._desired.drained):
+        with self._core.changing:
+            _check_is_hub(self._core.desired, hub)
+            if drained == (hub in self._core.desired.drained):
                 return False
-            with self._database.writing() as session:
+            with self._core.database.writing() as session:
                 if drained:
-                    _check_can_be_spared(self._desired, hub)
+                    _check_can_be_spared(self._core.desired, hub)
                     hubs.add_drain(session, hub, author=author, now=_now())
                 else:
                     hubs.remove_drain(session, hub)
-            self._desired = replace(self._desired, drained=self._desired.drained ^ {hub})
-            self._runtime.update(self._desired)
+            self._core.publish(replace(self._core.desired, drained=self._core.desired.drained ^ {hub}))
         _log.info("%s %s %s", author, "drained" if drained else "undrained", hub)
         return True
 
@@ -232,11 +209,11 @@ class Controller:
         settings = self._settings
         self._folder = folder = DataFolder(settings.data)
         self._resources.callback(folder.close)
-        self._database = Database(settings.database or folder.database)
-        self._resources.callback(self._database.close)
-        self.accounts = Accounts(self._database)
-        with self._database.writing() as session:
-            self._desired = _load_desired(session)
+        database = Database(settings.database or folder.database)
+        self._resources.callback(database.close)
+        self.accounts = Accounts(database)
+        with database.writing() as session:
+            desired = _load_desired(session)
             self._revoked = _enrolling.load_revoked(session)
             self._remembered = load_sightings(session)
             self._stored_conditions = Conditions(
@@ -252,13 +229,16 @@ class Controller:
         _key_files.renew_server_certificate(folder, self._authority, hosts)
         self.web_tls = _key_files.web_context(folder)
         self.cookie_key = _key_files.open_cookie_key(folder)
-        self._runtime = Runtime(
+        runtime = Runtime(
             _key_files.switch_context(folder),
             host=settings.switch_host,
             openflow_port=settings.openflow_port,
             channel_port=settings.channel_port,
             on_conditions_change=self._save_now.set,
         )
+        self._core = Core(database, runtime, desired)
+        self.changes = Changes(self._core)
+        self.diagnosis = Diagnosis(self._core)
 
     def _keep_observations(self) -> None:
         is_last = False
@@ -266,9 +246,9 @@ class Controller:
             self._save_now.wait(_SAVE_INTERVAL)
             self._save_now.clear()
             is_last = self._stopping.is_set()
-            observed = self._runtime.observe()
+            observed = self._core.runtime.observe()
             try:
-                with self._database.writing() as session:
+                with self._core.database.writing() as session:
                     # Asked within the transaction, or a revocation could be followed by its last sighting.
                     enrolled = _enrolling.enrolled_names(session)
                     save_sightings(

@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from hipwan_cli import _accounts, _changes, _diagnosis, _import
 from hipwan_cli._acl import acl
 from hipwan_cli._drain import drain, undrain
 from hipwan_cli._operate import apply, export, revoke, status, token
@@ -12,7 +13,21 @@ from hipwan_cli._serve import serve
 
 
 @click.group(
-    commands=[serve, apply, export, status, acl, token, revoke, drain, undrain],
+    commands=[
+        serve,
+        apply,
+        export,
+        status,
+        acl,
+        token,
+        revoke,
+        drain,
+        undrain,
+        *_changes.COMMANDS,
+        *_diagnosis.COMMANDS,
+        *_accounts.COMMANDS,
+        *_import.COMMANDS,
+    ],
     context_settings={"max_content_width": 100},
 )
 @click.version_option(package_name="hipwan", message="hipwan %(version)s")

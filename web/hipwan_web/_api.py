@@ -8,21 +8,18 @@ from flask import Response, request
 from pydantic import ValidationError
 
 from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, decode, encode
-from hipwan_controller.intent import read_document
 from hipwan_controller.service import AclReport, MalformedError, RefusedError, Status
 from hipwan_web._context import current_controller
-from hipwan_web._schemas import AclQuery, Applied, ApplyQuery, Drain, IssuedToken, Revoked, TokenOrder
+from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Revoked, TokenOrder
 
 _log = logging.getLogger(__name__)
 
 PREFIX = "/api/v1"
 
-_JSON = "application/json"
-_YAML = "application/yaml"
+JSON = "application/json"
+YAML = "application/yaml"
 _PEM = "application/x-pem-file"
-_TEXT: Any = {"type": "string"}
-# Above the parser's own limit, whose refusal is the more helpful.
-_MAX_FILE = 8 << 20
+TEXT: Any = {"type": "string"}
 
 blueprint = APIBlueprint("api", __name__, tag="hipwan")
 bearer = HTTPTokenAuth(description="The value of HIPWAN_TOKEN.")
@@ -41,41 +38,13 @@ def read_status() -> Status:
     return current_controller().status()
 
 
-@blueprint.get(f"{PREFIX}/intent")
-@blueprint.auth_required(bearer)
-@blueprint.output(_TEXT, content_type=_YAML)
-def export_intent() -> Response:
-    """Read the network file
-
-    It comes back as it was last applied, or as JSON with `Accept: application/json`.
-    """
-    exported = current_controller().export()
-    headers = {"Hipwan-Revision": str(exported.revision)}
-    if request.accept_mimetypes.best_match([_YAML, _JSON]) == _JSON:
-        return Response(read_document(exported.text.encode(), "intent").to_json(), 200, headers, _JSON)
-    return Response(exported.text, 200, headers, content_type=f"{_YAML}; charset=utf-8")
-
-
-@blueprint.put(f"{PREFIX}/intent")
-@blueprint.auth_required(bearer)
-@blueprint.input(ApplyQuery, location="query", arg_name="query")
-@blueprint.output(Applied)
-def apply_intent(query: ApplyQuery) -> Any:
-    """Replace the network file
-
-    The body is the file, in YAML or JSON. A file with any fault changes nothing.
-    """
-    request.max_content_length = _MAX_FILE
-    return current_controller().apply(_whole_body(), query.filename, author=str(bearer.current_user))
-
-
 @blueprint.post(f"{PREFIX}/switches/<name>/tokens")
 @blueprint.auth_required(bearer)
 @blueprint.output(IssuedToken, status_code=201)
 def issue_token(name: str) -> Any:
     """Make a token with which a switch can enrol once"""
     try:
-        order = TokenOrder.model_validate_json(_whole_body() or "{}")
+        order = TokenOrder.model_validate_json(whole_body() or "{}")
     except ValidationError as error:
         faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
         raise HTTPError(422, detail={"json": faults}) from error
@@ -124,7 +93,7 @@ def read_acls(query: AclQuery) -> AclReport:
 
 
 @blueprint.get(CA_PATH)
-@blueprint.output(_TEXT, content_type=_PEM)
+@blueprint.output(TEXT, content_type=_PEM)
 def read_ca() -> Response:
     """Read the certificate of the controller's CA"""
     return Response(current_controller().ca_pem, content_type=_PEM)
@@ -137,28 +106,24 @@ def enrol() -> Response:
     This is what `hipwan-agent enroll` calls.
     """
     try:
-        reply = current_controller().enrol(decode(EnrolmentRequest, _whole_body()))
+        reply = current_controller().enrol(decode(EnrolmentRequest, whole_body()))
     except ChannelError as error:
         raise MalformedError(f"this is not an enrolment request: {ascii(str(error))[1:-1]}") from error
     except RefusedError as error:
         _log.warning("refused an enrolment from %s: %s", request.remote_addr, error)
         raise
-    return Response(encode(reply), content_type=_JSON)
+    return Response(encode(reply), content_type=JSON)
 
 
 def describe_bodies(spec: dict[str, Any]) -> None:
     """Add the bodies that APIFlask cannot see, because they are raw or optional."""
     paths = spec["paths"]
-    paths[f"{PREFIX}/intent"]["put"]["requestBody"] = {
-        "required": True,
-        "content": {_YAML: {"schema": _TEXT}, _JSON: {"schema": {"type": "object"}}},
-    }
     paths[f"{PREFIX}/switches/{{name}}/tokens"]["post"]["requestBody"] = {
-        "content": {_JSON: {"schema": TokenOrder.model_json_schema()}}
+        "content": {JSON: {"schema": TokenOrder.model_json_schema()}}
     }
 
 
-def _whole_body() -> bytes:
+def whole_body() -> bytes:
     """Under cheroot, Werkzeug passes on a body that was cut short, and half a network file may be valid."""
     body = request.get_data()
     if len(body) < (request.content_length or 0):

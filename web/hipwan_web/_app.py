@@ -8,6 +8,7 @@ from flask import Response, request
 
 from hipwan_controller.service import Controller
 from hipwan_web import _api, _context, _errors, _login, _pages
+from hipwan_web._rest import changes, diagnosis
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -34,8 +35,9 @@ def create_app(controller: Controller) -> APIFlask:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     _context.attach(app, controller)
     _errors.install(app)
-    _login.install(app, controller, without_cookies=_api.blueprint)
-    for blueprint in (_api.blueprint, _login.blueprint, _pages.blueprint):
+    rest = (_api.blueprint, changes.blueprint, diagnosis.blueprint)
+    _login.install(app, controller, without_cookies=rest)
+    for blueprint in (*rest, _login.blueprint, _pages.blueprint):
         app.register_blueprint(blueprint)
     app.after_request(_add_headers)
     app.spec_processor(_complete_spec)
@@ -44,6 +46,7 @@ def create_app(controller: Controller) -> APIFlask:
 
 def _complete_spec(spec: Any) -> Any:
     _api.describe_bodies(spec)
+    changes.describe_bodies(spec)
     _errors.describe_errors(spec)
     return spec
 

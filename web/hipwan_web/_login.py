@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -32,7 +33,7 @@ class _Operator(UserMixin):  # type: ignore[misc]
         return self.login
 
 
-def install(app: Flask, controller: Controller, *, without_cookies: Blueprint) -> None:
+def install(app: Flask, controller: Controller, *, without_cookies: Iterable[Blueprint]) -> None:
     app.config.update(
         SECRET_KEY=controller.cookie_key,
         # Cookies ignore ports, so each controller on a host needs a name of its own.
@@ -41,7 +42,9 @@ def install(app: Flask, controller: Controller, *, without_cookies: Blueprint) -
         SESSION_COOKIE_SAMESITE="Lax",
         WTF_CSRF_TIME_LIMIT=None,
     )
-    CSRFProtect(app).exempt(without_cookies)
+    protection = CSRFProtect(app)
+    for exempt in without_cookies:
+        protection.exempt(exempt)
     app.register_error_handler(CSRFError, _stale_form)
     logins = LoginManager(app)
     logins.user_loader(_operator)

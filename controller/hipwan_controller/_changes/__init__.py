@@ -1,0 +1,1 @@
+"""Changing the intent: plans, revisions and their undoing."""

@@ -1,0 +1,5 @@
+"""The commands for changing the intent."""
+
+import click
+
+COMMANDS: list[click.Command] = []

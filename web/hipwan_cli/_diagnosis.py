@@ -1,0 +1,5 @@
+"""The commands for looking into switches."""
+
+import click
+
+COMMANDS: list[click.Command] = []
