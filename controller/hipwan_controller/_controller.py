@@ -15,8 +15,10 @@ from sqlalchemy.orm import Session
 
 from hipwan_channel import EnrolmentReply, EnrolmentRequest, EnrolmentToken
 from hipwan_controller import _enrolling, _key_files
-from hipwan_controller._accounts import Accounts
+from hipwan_controller._accounts.api_tokens import ApiTokens
+from hipwan_controller._accounts.logins import Accounts
 from hipwan_controller._acl_report import AclReport, report_acls
+from hipwan_controller._audit import Audit
 from hipwan_controller._changes.changes import Changes, Outcome
 from hipwan_controller._core import Core
 from hipwan_controller._data_folder import DataFolder
@@ -75,6 +77,7 @@ class Controller:
         self._settings = settings
         self._stopping = threading.Event()
         self._save_now = threading.Event()
+        self._background = ExitStack()
         with ExitStack() as self._resources:
             with _using(settings.data):
                 self._open()
@@ -84,10 +87,13 @@ class Controller:
         return self
 
     def __exit__(self, *_error: object) -> None:
-        self._stopping.set()
-        self._save_now.set()
-        with self._core.changing:
-            self._resources.close()
+        try:
+            self._background.close()
+        finally:
+            self._stopping.set()
+            self._save_now.set()
+            with self._core.changing:
+                self._resources.close()
 
     def start(self, web_port: int) -> None:
         """Begin to serve switches. Tokens and admin.env will point at `web_port`."""
@@ -112,6 +118,10 @@ class Controller:
         self._resources.callback(keeper.join)
         with _using(settings.data):
             provide_admin(self.accounts, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
+        for begin in self._core.on_start:
+            begin()
+        for end in self._core.on_stop:
+            self._background.callback(end)
 
     def status(self) -> Status:
         return summarise(self._core.desired, self._core.runtime.observe(), self._remembered, self._revoked)
@@ -211,7 +221,9 @@ class Controller:
         self._resources.callback(folder.close)
         database = Database(settings.database or folder.database)
         self._resources.callback(database.close)
+        self.audit = Audit(database)
         self.accounts = Accounts(database)
+        self.api_tokens = ApiTokens(database)
         with database.writing() as session:
             desired = _load_desired(session)
             self._revoked = _enrolling.load_revoked(session)
@@ -236,7 +248,7 @@ class Controller:
             channel_port=settings.channel_port,
             on_conditions_change=self._save_now.set,
         )
-        self._core = Core(database, runtime, desired)
+        self._core = Core(database, runtime, desired, self.audit)
         self.changes = Changes(self._core)
         self.diagnosis = Diagnosis(self._core)
 

@@ -1,8 +1,10 @@
 """What the parts of the service layer share: the store, the live side, and the state that both follow."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hipwan_controller._audit import Audit
 from hipwan_controller._runtime import Runtime
 from hipwan_controller._state import Desired
 from hipwan_controller._store.database import Database
@@ -13,8 +15,13 @@ class Core:
     database: Database
     runtime: Runtime
     desired: Desired
+    audit: Audit
     changing: threading.Lock = field(default_factory=threading.Lock)
     """Held from a commit until the live side has it, so that the two see changes in one order."""
+    on_start: list[Callable[[], None]] = field(default_factory=list)
+    """Run in order, once the live side is up."""
+    on_stop: list[Callable[[], None]] = field(default_factory=list)
+    """Run last first, while the store and the live side still work and `changing` is free."""
 
     def publish(self, desired: Desired) -> None:
         self.desired = desired

@@ -6,7 +6,7 @@ import secrets
 import shlex
 from datetime import datetime
 
-from hipwan_controller._accounts import Accounts
+from hipwan_controller._accounts.logins import Accounts
 from hipwan_controller._data_folder import DataFolder
 from hipwan_controller._secrets import new_secret
 

@@ -27,3 +27,15 @@ class UnknownError(RefusedError):
 
 class ConflictError(RefusedError):
     """The request contradicts what is stored."""
+
+
+class PreconditionError(RefusedError):
+    """The request was made for a state that has since changed."""
+
+
+class ThrottledError(RefusedError):
+    """There were too many wrong guesses."""
+
+    def __init__(self, wait: int) -> None:
+        super().__init__(f"too many attempts; try again in {wait} s")
+        self.wait = wait

@@ -60,8 +60,16 @@ class Runtime:
         return self._on_loop(Fleet.observe)
 
     def acl_counters(self) -> AclCounters:
+        return self.ask(Fleet.acl_counters)
+
+    def ask(self, work: Callable[[Fleet], Awaitable[_T]], timeout: float | None = None) -> _T:
+        """Run `await work(fleet)` on the live loop, from any other thread. Raises what `work` raises."""
         loop, fleet = self._started.result()
-        return asyncio.run_coroutine_threadsafe(fleet.acl_counters(), loop).result()
+
+        async def call() -> _T:
+            return await work(fleet)
+
+        return asyncio.run_coroutine_threadsafe(call(), loop).result(timeout)
 
     def stop(self) -> None:
         if self._thread:
@@ -75,12 +83,10 @@ class Runtime:
         return socket.create_server((self._host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both)
 
     def _on_loop(self, work: Callable[[Fleet], _T]) -> _T:
-        loop, fleet = self._started.result()
-
-        async def call() -> _T:
+        async def call(fleet: Fleet) -> _T:
             return work(fleet)
 
-        return asyncio.run_coroutine_threadsafe(call(), loop).result()
+        return self.ask(call)
 
     async def _serve(self, fleet: Fleet, openflow: socket.socket, channel: socket.socket) -> None:
         self._started.set_result((asyncio.get_running_loop(), fleet))

@@ -1,11 +1,14 @@
 """The service layer: all that pages and REST may ask of a controller."""
 
+from hipwan_controller._accounts import Principal, UserRole
 from hipwan_controller._acl_report import AclReport
 from hipwan_controller._controller import Controller, Settings
+from hipwan_controller._paging import Page
 from hipwan_controller._refusals import (
     ConflictError,
     DeniedError,
     MalformedError,
+    PreconditionError,
     RefusedError,
     StartError,
     StoreError,
@@ -19,10 +22,14 @@ __all__ = [
     "Controller",
     "DeniedError",
     "MalformedError",
+    "Page",
+    "PreconditionError",
+    "Principal",
     "RefusedError",
     "Settings",
     "StartError",
     "Status",
     "StoreError",
     "UnknownError",
+    "UserRole",
 ]

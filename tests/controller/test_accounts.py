@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hipwan_controller._accounts import Accounts
+from hipwan_controller._accounts.logins import Accounts
 from hipwan_controller._store.database import Database
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

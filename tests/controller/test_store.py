@@ -12,7 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from sqlalchemy import select
 
 from hipwan_channel import Datapath, DropCounters
-from hipwan_controller._accounts import Accounts
+from hipwan_controller._accounts.logins import Accounts
 from hipwan_controller._enrolling import load_enrolments, load_revoked
 from hipwan_controller._state import Numbering, Sighting
 from hipwan_controller._store import hubs, numbering

@@ -7,6 +7,7 @@ import re
 import ssl
 import urllib.error
 import urllib.request
+from collections.abc import Mapping
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -33,19 +34,36 @@ class Client:
             self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPSHandler(context=_trust()))
 
-    def call(self, method: str, path: str, body: bytes | None = None, *, timeout: float = _PATIENCE) -> Any:
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = _PATIENCE,
+    ) -> Any:
         try:
-            return json.loads(self.fetch(method, path, body, accept="application/json", timeout=timeout))
+            return json.loads(
+                self.fetch(method, path, body, accept="application/json", headers=headers, timeout=timeout)
+            )
         except ValueError as error:
             raise CommandError(
                 f"{self._url} does not answer as a controller would; check HIPWAN_URL"
             ) from error
 
     def fetch(
-        self, method: str, path: str, body: bytes | None = None, *, accept: str, timeout: float = _PATIENCE
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        accept: str,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = _PATIENCE,
     ) -> bytes:
-        headers = {"Authorization": f"Bearer {self._token}", "Accept": accept}
-        request = urllib.request.Request(f"{self._url}/api/v1{path}", body, headers, method=method)
+        sent = {"Authorization": f"Bearer {self._token}", "Accept": accept, **(headers or {})}
+        request = urllib.request.Request(f"{self._url}/api/v1{path}", body, sent, method=method)
         try:
             with self._opener.open(request, timeout=timeout) as response:
                 content: bytes = response.read()

@@ -3,12 +3,14 @@
 import logging
 from typing import Any
 
-from apiflask import APIBlueprint, HTTPError, HTTPTokenAuth
+from apiflask import APIBlueprint, HTTPError
 from flask import Response, request
 from pydantic import ValidationError
 
 from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, decode, encode
-from hipwan_controller.service import AclReport, MalformedError, RefusedError, Status
+from hipwan_controller.service import AclReport, MalformedError, RefusedError, Status, UserRole
+from hipwan_web._auth import bearer as bearer
+from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
 from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Revoked, TokenOrder
 
@@ -22,16 +24,10 @@ _PEM = "application/x-pem-file"
 TEXT: Any = {"type": "string"}
 
 blueprint = APIBlueprint("api", __name__, tag="hipwan")
-bearer = HTTPTokenAuth(description="The value of HIPWAN_TOKEN.")
-
-
-@bearer.verify_token  # type: ignore[untyped-decorator]
-def _owner(token: str) -> str | None:
-    return current_controller().accounts.owner_of_api_token(token) if token else None
 
 
 @blueprint.get(f"{PREFIX}/status")
-@blueprint.auth_required(bearer)
+@requires(UserRole.VIEWER)
 @blueprint.output(Status)
 def read_status() -> Status:
     """Read the state of every switch and tunnel"""
@@ -39,7 +35,7 @@ def read_status() -> Status:
 
 
 @blueprint.post(f"{PREFIX}/switches/<name>/tokens")
-@blueprint.auth_required(bearer)
+@requires(UserRole.OPERATOR)
 @blueprint.output(IssuedToken, status_code=201)
 def issue_token(name: str) -> Any:
     """Make a token with which a switch can enrol once"""
@@ -48,43 +44,43 @@ def issue_token(name: str) -> Any:
     except ValidationError as error:
         faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
         raise HTTPError(422, detail={"json": faults}) from error
-    return current_controller().issue_token(name, order.expires, author=str(bearer.current_user))
+    return current_controller().issue_token(name, order.expires, author=caller())
 
 
 @blueprint.post(f"{PREFIX}/switches/<name>/revoke")
-@blueprint.auth_required(bearer)
+@requires(UserRole.OPERATOR)
 @blueprint.output(Revoked)
 def revoke(name: str) -> Any:
     """Cut a switch off, bar its identity for ever and void its tokens
 
     The name may enrol again, with a new token and a new identity.
     """
-    return current_controller().revoke(name, author=str(bearer.current_user))
+    return current_controller().revoke(name, author=caller())
 
 
 @blueprint.put(f"{PREFIX}/switches/<name>/drain")
-@blueprint.auth_required(bearer)
+@requires(UserRole.OPERATOR)
 @blueprint.output(Drain)
 def drain(name: str) -> Drain:
     """Have the spokes leave a hub
 
     This does not wait for them: the status shows the `active_hub` of each.
     """
-    changed = current_controller().set_drained(name, True, author=str(bearer.current_user))
+    changed = current_controller().set_drained(name, True, author=caller())
     return Drain(drained=True, changed=changed)
 
 
 @blueprint.delete(f"{PREFIX}/switches/<name>/drain")
-@blueprint.auth_required(bearer)
+@requires(UserRole.OPERATOR)
 @blueprint.output(Drain)
 def undrain(name: str) -> Drain:
     """Let the spokes return to a hub"""
-    changed = current_controller().set_drained(name, False, author=str(bearer.current_user))
+    changed = current_controller().set_drained(name, False, author=caller())
     return Drain(drained=False, changed=changed)
 
 
 @blueprint.get(f"{PREFIX}/acl")
-@blueprint.auth_required(bearer)
+@requires(UserRole.VIEWER)
 @blueprint.input(AclQuery, location="query", arg_name="query")
 @blueprint.output(AclReport)
 def read_acls(query: AclQuery) -> AclReport:

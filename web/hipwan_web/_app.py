@@ -6,8 +6,8 @@ from typing import Any
 from apiflask import APIFlask
 from flask import Response, request
 
-from hipwan_controller.service import Controller
-from hipwan_web import _api, _context, _errors, _login, _pages
+from hipwan_controller.service import Controller, UserRole
+from hipwan_web import _api, _auth, _context, _errors, _login, _pages
 from hipwan_web._rest import changes, diagnosis
 
 _HEADERS = {
@@ -31,7 +31,7 @@ def create_app(controller: Controller) -> APIFlask:
         docs_path=None,
     )
     app.config["MAX_CONTENT_LENGTH"] = 64 << 10
-    app.config["SPEC_DECORATORS"] = [app.auth_required(_api.bearer)]
+    app.config["SPEC_DECORATORS"] = [_auth.requires(UserRole.VIEWER)]
     app.json.sort_keys = False  # type: ignore[attr-defined]
     _context.attach(app, controller)
     _errors.install(app)

@@ -9,13 +9,20 @@ from apiflask import APIFlask, HTTPError
 from flask import Response, render_template, request
 
 from hipwan_controller.intent import IntentError
-from hipwan_controller.service import ConflictError, DeniedError, RefusedError, StoreError, UnknownError
+from hipwan_controller.service import (
+    ConflictError,
+    DeniedError,
+    PreconditionError,
+    RefusedError,
+    StoreError,
+    UnknownError,
+)
 from hipwan_web._schemas import FileProblem, ProblemDetails
 
 _log = logging.getLogger(__name__)
 
 _PROBLEM_JSON = "application/problem+json"
-_REFUSALS = {DeniedError: 403, UnknownError: 404, ConflictError: 409}
+_REFUSALS = {DeniedError: 403, UnknownError: 404, ConflictError: 409, PreconditionError: 412}
 _DETAILS = {
     401: 'the API token is missing or wrong; send "Authorization: Bearer $HIPWAN_TOKEN"',
     404: "there is nothing at this address",
@@ -68,7 +75,8 @@ def _bad_file(error: IntentError) -> Response:
 
 
 def _refusal(error: RefusedError) -> Response:
-    return _answer(_REFUSALS.get(type(error), 400), str(error))
+    status = next((status for kind, status in _REFUSALS.items() if isinstance(error, kind)), 400)
+    return _answer(status, str(error))
 
 
 def _store_failure(error: StoreError) -> Response:

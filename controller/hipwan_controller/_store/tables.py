@@ -2,7 +2,17 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, MetaData, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, registry, relationship
 
 
@@ -41,6 +51,18 @@ class RevisionRow(Row):
     author: Mapped[str]
     intent: Mapped[str]
     """The checked intent as JSON, so that a stricter parser in a later release cannot lock it away."""
+    message: Mapped[str] = mapped_column(default="")
+
+
+class ProbationRow(Row):
+    """A revision that is undone at its deadline unless someone confirms it."""
+
+    __tablename__ = "probations"
+
+    revision: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    falls_back_to: Mapped[int]
+    deadline: Mapped[datetime]
+    author: Mapped[str]
 
 
 class DocumentRow(Row):
@@ -157,6 +179,11 @@ class UserRow(Row):
     name: Mapped[str] = mapped_column(unique=True)
     password_hash: Mapped[str]
     created_at: Mapped[datetime]
+    role: Mapped[str]
+    last_login_at: Mapped[datetime | None]
+    totp_secret: Mapped[str | None]
+    totp_step: Mapped[int | None]
+    """The time step of the last code that was accepted. None until a code has confirmed the secret."""
 
 
 class ApiTokenRow(Row):
@@ -166,6 +193,10 @@ class ApiTokenRow(Row):
     digest: Mapped[str] = mapped_column(unique=True)
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     created_at: Mapped[datetime]
+    name: Mapped[str]
+    role: Mapped[str]
+    expires_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]
 
     user: Mapped[UserRow] = relationship()
 
@@ -180,3 +211,29 @@ class LoginRow(Row):
     expires_at: Mapped[datetime]
 
     user: Mapped[UserRow] = relationship()
+
+
+class AuditRow(Row):
+    __tablename__ = "audit"
+    __table_args__ = (Index("ix_audit_anonymous", "anonymous", "id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+    actor: Mapped[str]
+    action: Mapped[str]
+    subject: Mapped[str]
+    detail: Mapped[str]
+    anonymous: Mapped[bool] = mapped_column(default=False)
+    """Caused by someone who proved nothing. Such entries push out only each other."""
+
+
+class AlarmRow(Row):
+    __tablename__ = "alarms"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    kind: Mapped[str]
+    severity: Mapped[str]
+    switch: Mapped[str]
+    message: Mapped[str]
+    since: Mapped[datetime]
+    cleared_at: Mapped[datetime | None]

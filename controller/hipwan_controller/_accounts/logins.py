@@ -29,12 +29,16 @@ class Accounts:
         password_hash = self._hasher.hash(password)
         with self._database.writing() as session:
             user = session.scalar(select(UserRow).filter_by(name=name)) or UserRow(name=name, created_at=now)
-            user.password_hash = password_hash
+            user.password_hash, user.role = password_hash, "admin"
             session.add(user)
             session.flush()
             session.execute(delete(ApiTokenRow).filter_by(user_id=user.id))
             session.execute(delete(LoginRow).filter_by(user_id=user.id))
-            session.add(ApiTokenRow(digest=digest(api_token), user=user, created_at=now))
+            session.add(
+                ApiTokenRow(
+                    digest=digest(api_token), user=user, created_at=now, name="admin.env", role="admin"
+                )
+            )
 
     def owner_of_api_token(self, token: str) -> str | None:
         with self._database.reading() as session:
