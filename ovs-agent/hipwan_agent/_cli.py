@@ -56,13 +56,19 @@ def main(context: click.Context, data: Path, run_dir: Path) -> None:
 
 @main.command()
 @click.argument("token")
+@click.option(
+    "--key",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="FILE",
+    help="Keep this private key, in PEM form, and so its HIT.  [default: make a new one]",
+)
 @_json_option
 @click.pass_obj
-def enroll(home: Home, token: str, as_json: bool) -> None:
+def enroll(home: Home, token: str, key: Path | None, as_json: bool) -> None:
     """Join a controller with the TOKEN that `hipwan token` printed."""
     from hipwan_agent._enrolment import enrol
 
-    name, hit = enrol(home, token).name, home.identity().hit
+    name, hit = enrol(home, token, key).name, home.identity().hit
     text = f'Enrolled as "{name}", HIT {hit}. Start the switch with `hipwan-agent run`.'
     click.echo(json.dumps({"name": name, "hit": str(hit)}) if as_json else text)
 

@@ -5,6 +5,7 @@ import http.client
 import json
 import ssl
 from http import HTTPStatus
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -25,13 +26,13 @@ from hipwan_channel import (
     encode,
     enrolment_claim,
 )
-from hipwan_hip import PrivateIdentity
+from hipwan_hip import HipError, PrivateIdentity
 
 _TIMEOUT = 30.0
-_REPLY_LIMIT = 2**16
+_REPLY_LIMIT = _KEY_LIMIT = 2**16
 
 
-def enrol(home: Home, token_text: str) -> Membership:
+def enrol(home: Home, token_text: str, key_file: Path | None = None) -> Membership:
     """Enrol, or leave the switch as it was. Repeating this with the same token is harmless."""
     try:
         token = EnrolmentToken.parse(token_text)
@@ -42,9 +43,10 @@ def enrol(home: Home, token_text: str) -> Membership:
             f'this switch is enrolled as "{before.name}" at another controller; '
             f"to leave that one, stop the agent and delete {home.state}"
         )
+    kept = _kept_identity(home, key_file) if key_file else None
 
     host, ca = _find_controller(token)
-    request = encode(_request(home, token))
+    request = encode(_request(home, token, kept))
     try:
         status, body = _call(host, token.web_port, trusting(ca), "POST", ENROL_PATH, request)
         if status != HTTPStatus.OK and status != HTTPStatus.CREATED:
@@ -60,6 +62,30 @@ def enrol(home: Home, token_text: str) -> Membership:
     )
     home.save_membership(membership)
     return membership
+
+
+def _kept_identity(home: Home, key_file: Path) -> PrivateIdentity:
+    try:
+        with key_file.open("rb") as file:
+            data = file.read(_KEY_LIMIT)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise AgentError(f"{key_file}: {error.strerror}; give --key the private key's file") from error
+    # A key that came by way of Windows may be in UTF-16.
+    pem = data.decode(json.detect_encoding(data), "replace").encode()
+    if b"PRIVATE KEY-----" not in pem:
+        is_public = b"PUBLIC KEY-----" in pem or b"CERTIFICATE-----" in pem
+        what = "only the public half of a key" if is_public else "no key in PEM form"
+        raise AgentError(f"{key_file} holds {what}; give --key the private key, such as private.pem")
+    try:
+        identity = PrivateIdentity.from_pem(pem)
+    except HipError as error:
+        raise AgentError(f"{key_file}: {error}, or leave out --key to get a new HIT") from error
+    if home.identity_key.exists() and (present := home.identity().hit) != identity.hit:
+        raise AgentError(
+            f"this switch already has the identity {present}, and {key_file} is {identity.hit}; "
+            f"leave out --key to keep the first, or stop the agent and delete {home.state} to lose it"
+        )
+    return identity
 
 
 def _find_controller(token: EnrolmentToken) -> tuple[str, str]:
@@ -86,10 +112,12 @@ def _find_controller(token: EnrolmentToken) -> tuple[str, str]:
     )
 
 
-def _request(home: Home, token: EnrolmentToken) -> EnrolmentRequest:
+def _request(home: Home, token: EnrolmentToken, kept: PrivateIdentity | None) -> EnrolmentRequest:
     # Both keys are saved before they are shown, so that a retry after a lost reply shows the same ones.
     if not home.identity_key.exists():
-        write_durably(home.identity_key, PrivateIdentity.generate().to_pem())
+        write_durably(home.identity_key, (kept or PrivateIdentity.generate()).to_pem())
+    # It may have been put there by hand.
+    home.identity_key.chmod(0o600)
     identity = home.identity()
     csr = (
         x509.CertificateSigningRequestBuilder()
