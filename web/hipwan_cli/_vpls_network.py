@@ -72,7 +72,7 @@ class _Conversion:
             if endpoint := self._endpoint(name):
                 yield f"    endpoint: {_scalar(endpoint)}"
         yield from ("", "networks:")
-        network_of = {}
+        network_of: dict[str, str] = {}
         for number, members in enumerate(self._meshes(), 1):
             network = "vpls" if number == 1 else f"vpls-{number}"
             network_of |= dict.fromkeys(members, network)
