@@ -30,6 +30,7 @@ def found(data, column=None):
         f"# Hall 2\n{A} pump\n# 02:00:00:00:00:66\n{B}   main valve\n",
         f'Name,MAC\n"Pump; big, ""old""",{A}\nany, "{B}"\n',
         f'sep=;\nHall 2, north;;\n25.12.2026;;\n;;\n#;Hardware;Note\n1;{A};"two\nlines"\n;;\n2;{B};1,5\n',
+        f"Allowed MACs;;\nNo;Name;MAC\n1;pump;{A}\n2;valve;{B}\n",
         f"MAC list\n2026\nMAC address\tName\n{A}\tPump, big\nMAC address\tName\n{B}\t\n",
     ],
 )
@@ -77,6 +78,7 @@ def test_damaged_address_is_refused_wherever_it_stands(value, cause, layout, lin
         ("Serial,MAC\n123456789012,2.00E+10", None, 2, "columns 1 and 2 both hold"),
         (f"MAC,MAC\n{A},{B}", "mac", 1, "several columns"),
         (f"MAC\n{A}", "Address", 1, 'no column is headed "Address"'),
+        (f"{A} (old),pump\n{B},valve", None, 1, "cannot be a MAC"),
         (f"{A}\nany", None, 2, '"any" cannot be a MAC'),
         (f'{A},pump\n{B},"valve\n{A},fan', None, 2, "check its quotes"),
         ("", None, 1, "no MAC address"),

@@ -28,8 +28,9 @@ _MAC_LIKE = re.compile(r"[0-9a-f:./-]{11,35}", re.I)
 _OTHER_OCTETS = re.compile(r"[0-9a-f]{2}([ .][0-9a-f]{2}){5}", re.I)
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*?)'?""")
 _COMMENT = re.compile(r"(?im)(?:^|(?<=\r))#(?: |[0-9a-f]{2}[:-]|[0-9a-f]{4}\.|[0-9a-f]{12})[^\r\n]*")
-_HEADING = re.compile(r"(\w+[ _-])?macs?([ _-]?(ad+r\w*|id))?:?", re.I)
+_HEADING = re.compile(r"(\w{1,30}[ _-])?macs?([ _-]?(ad+r\w{0,9}|id))?:?", re.I)
 _TYPO = re.compile(r"\w{1,4}([:.-]\w{0,4}){3,}|\w{4}([.-]\w{3,5}){2}|(?=(\D*\d){4})\w{10,14}")
+_AMID_TEXT = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}|([0-9a-f]{4}\.){2}[0-9a-f]{4}", re.I)
 _RETYPE = "format the column as text, and enter the address again from its source"
 _MANGLED = {
     re.compile(r"\d+([.,]\d+)?E[+-]\d+|\d+[.,]\d+E\d+", re.I): "has been turned into a rounded number",
@@ -170,6 +171,10 @@ def _mangling(cell: str) -> str | None:
     return next((cause for form, cause in _MANGLED.items() if form.fullmatch(cell)), None)
 
 
+def _was_meant_as_mac(cell: str) -> bool:
+    return bool(_mangling(cell) or _TYPO.fullmatch(cell) or _AMID_TEXT.search(cell))
+
+
 def _fault(cell: str) -> str:
     if cause := _mangling(cell):
         return f"{quote(cell)} {cause}; {_RETYPE}"
@@ -197,7 +202,8 @@ def _only_column(rows: list[_Row]) -> tuple[int, list[_Row]]:
         for index, cell in enumerate(row.cells):
             if index not in examples and (_mac(cell) or (index in headed and _mangling(cell))):
                 examples[index] = row
-            elif _HEADING.fullmatch(cell):
+            # Alone in its row, it may be a title above a column of row numbers.
+            elif _HEADING.fullmatch(cell) and sum(map(bool, row.cells)) > 1:
                 headed.add(index)
     if len(examples) > 1:
         (a, first), (b, second), *_ = examples.items()
@@ -214,6 +220,6 @@ def _body(rows: list[_Row], index: int) -> list[_Row]:
     """The rows under the title and the heading. A first address that is damaged must not pass for either."""
     cells = [row.cell(index) for row in rows]
     first = next((position for position, cell in enumerate(cells) if _mac(cell)), len(cells))
-    damaged = [i for i in range(first) if _mangling(cells[i]) or _TYPO.fullmatch(cells[i])]
+    damaged = [i for i in range(first) if _was_meant_as_mac(cells[i])]
     headings = [i for i in range(first) if _HEADING.fullmatch(cells[i])]
     return rows[headings[-1] + 1 if headings else min(damaged, default=first) :]
