@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from hipwan_agent import _status
 from hipwan_agent._backends.interface import Backend, BackendError, InstalledSa
+from hipwan_agent._desk import Desk
 from hipwan_agent._dialling import Call, Dialler
 from hipwan_agent._home import Home, Membership
 from hipwan_agent._ovs import bridge
@@ -31,6 +32,7 @@ from hipwan_channel import (
     Heartbeat,
     Hello,
     Keying,
+    Question,
     Redial,
     Refusal,
     Report,
@@ -108,6 +110,7 @@ class Agent:
         _log.info("connected to the controller at %s", call.remote)
         self._switch.note_controller_at(call.remote)
         target = bridge.target_of(call.remote, port)
+        desk = Desk(self._switch, self._backend, connection)
         try:
             self._set_controller(connection)
             await bridge.point_at(target, metered=self._is_metered)
@@ -115,8 +118,9 @@ class Agent:
                 # Open vSwitch would take minutes to notice that its old connection is dead, or to try again.
                 await bridge.reconnect()
             while True:
-                await self._obey(connection, target)
+                await self._obey(connection, target, desk)
         finally:
+            desk.close()
             self._set_controller(None)
 
     def _set_controller(self, connection: Connection | None) -> None:
@@ -134,7 +138,7 @@ class Agent:
             address=call.local,
         )
 
-    async def _obey(self, controller: Connection, target: str) -> None:
+    async def _obey(self, controller: Connection, target: str, desk: Desk) -> None:
         match message := await controller.from_controller():
             case Keying() if not self._switch.keys_itself:
                 await self._switch.keyring.carry_out(message)
@@ -152,6 +156,8 @@ class Agent:
                     await self._switch.saved_flows.save(target)
                 self._revision = message.revision
                 self._changed.set()
+            case _ if isinstance(message, Question):
+                desk.take(message)
 
     async def _configure(self, wiring: Wiring, target: str) -> str | None:
         try:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from ipaddress import IPv6Address
 
 from hipwan_agent._backends.interface import Backend, BackendError
@@ -22,13 +23,33 @@ from hipwan_channel import (
     SendHip,
     Tunnel,
 )
-from hipwan_hip import Endpoint, EspSuite, HipError, PrivateIdentity, SecurityAssociation, Signer, peek
+from hipwan_hip import (
+    Endpoint,
+    EspSuite,
+    HipError,
+    PacketType,
+    PrivateIdentity,
+    SecurityAssociation,
+    Signer,
+    peek,
+)
 
 _log = logging.getLogger(__name__)
 
 _FIRST_USE_POLL = 0.25
 
 Owner = Callable[[Grant | Dial | HipReceived | SaUsed], None]
+
+
+@dataclass
+class Exchange:
+    """What may be told of the last base exchange with a peer."""
+
+    cipher: str | None = None
+    remote: Endpoint | None = None
+    i1_sent_at: float | None = None
+    round_trip: float | None = None
+    """From I1 to R1. Only the end that dialled knows it."""
 
 
 class Keyring:
@@ -39,6 +60,7 @@ class Keyring:
         self._numbers: Mapping[IPv6Address, int] = {}
         self.throttle = Throttle()
         self.keyed_at: dict[IPv6Address, float] = {}
+        self.exchanges: Mapping[IPv6Address, Exchange] = {}
         self._turn = asyncio.Lock()
         self._owner: Owner | None = None
         self._epoch = 0
@@ -48,6 +70,7 @@ class Keyring:
     def set_peers(self, tunnels: Iterable[Tunnel]) -> None:
         self._numbers = {tunnel.hit: tunnel.number for tunnel in tunnels}
         self.keyed_at = {hit: at for hit, at in self.keyed_at.items() if hit in self._numbers}
+        self.exchanges = {hit: self.exchanges.get(hit) or Exchange() for hit in self._numbers}
         self.throttle.keep_only(self._numbers)
 
     async def grant(self, owner: Owner) -> None:
@@ -87,6 +110,9 @@ class Keyring:
             return
         from_a_peer = header.receiver == self._hit and header.sender in self._numbers
         if self._owner and from_a_peer and self.throttle.admits(header, source.address, time.monotonic()):
+            exchange = self.exchanges[header.sender]
+            if header.type is PacketType.R1 and exchange.i1_sent_at is not None:
+                exchange.round_trip, exchange.i1_sent_at = time.monotonic() - exchange.i1_sent_at, None
             self._owner(HipReceived(packet=packet, address=source.address, port=source.port))
 
     def dial(self, peer: IPv6Address, endpoint: Endpoint) -> None:
@@ -124,7 +150,9 @@ class Keyring:
 
     async def _obey(self, order: Order) -> None:
         if isinstance(order, SendHip):
-            if peek(order.packet).receiver in self._numbers:
+            if (header := peek(order.packet)).receiver in self._numbers:
+                if header.type is PacketType.I1:
+                    self.exchanges[header.receiver].i1_sent_at = time.monotonic()
                 self._backend.send_hip(self._signer.sign(order.packet), Endpoint(order.address, order.port))
             return
         # An order for a peer that has just left the wiring is late, not wrong.
@@ -151,3 +179,6 @@ class Keyring:
             await self._backend.install_outbound(number, sa, remote)
             self.keyed_at[order.peer] = time.monotonic()
             self.throttle.trust(order.peer, order.address)
+            if exchange := self.exchanges.get(order.peer):
+                # The key ends in four bytes of salt (RFC 4106 §8.1).
+                exchange.cipher, exchange.remote = f"AES-{8 * (len(order.encryption_key) - 4)}-GCM", remote

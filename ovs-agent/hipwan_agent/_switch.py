@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import aclosing, suppress
 from ipaddress import IPv4Address, IPv6Address
 from typing import NoReturn
@@ -80,6 +80,14 @@ class Switch:
     @property
     def keys_itself(self) -> bool:
         return self._keying_by is None
+
+    @property
+    def carrier(self) -> Collection[int]:
+        """The LAN ports that have a link."""
+        return self._carrier
+
+    def last_errors(self) -> Mapping[IPv6Address, str]:
+        return self._tunnels.last_errors(time.monotonic())
 
     async def start(self) -> None:
         """Join what is running, or after a boot build it again from the saved plan."""

@@ -27,6 +27,7 @@ class _Watched:
     owed: bool = True
     """It should be keyed anew, alive or not, if this end is the one to do that."""
     trouble: str | None = None
+    last_died: float | None = None
 
     @property
     def detection(self) -> float:
@@ -48,6 +49,7 @@ class Tunnels:
         for watched in self._watched.values():
             if watched.alive != (watched.tunnel.ofport in ofports):
                 watched.died, watched.alive, watched.since = watched.alive, not watched.alive, now
+                watched.last_died = now if watched.died else watched.last_died
 
     def alive_since(self) -> Mapping[int, float]:
         """By OpenFlow port."""
@@ -94,6 +96,15 @@ class Tunnels:
             TunnelReport(peer=hit, alive=w.alive, failed=self._has_failed(w, now), fault=self._fault(w, now))
             for hit, w in self._watched.items()
         )
+
+    def last_errors(self, now: float) -> dict[IPv6Address, str]:
+        """What is wrong with each tunnel, or else when it last failed."""
+        past = {
+            hit: f"its probes stopped {now - w.last_died:.0f} s ago"
+            for hit, w in self._watched.items()
+            if w.last_died is not None
+        }
+        return past | {hit: fault for hit, w in self._watched.items() if (fault := self._fault(w, now))}
 
     def _has_failed(self, watched: _Watched, now: float) -> bool:
         """Another tunnel must show that the switch's WAN works, and a slow one takes a while to show it."""

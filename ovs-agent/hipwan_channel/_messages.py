@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
+from hipwan_channel._questions import Answer, Question
+
 VERSION = 1
 HEARTBEAT_INTERVAL = 5.0
 # Two lost heartbeats and some slack, and still inside the 15 s within which silence must show as offline.
@@ -214,7 +216,7 @@ class Commit:
 
 @dataclass(frozen=True, kw_only=True)
 class Redial:
-    """This peer's keying has a new owner, who knows none of the tunnel's keys."""
+    """Key this tunnel anew: an operator wants it, or the peer's keying has an owner who knows no keys."""
 
     peer: IPv6Address
 
@@ -327,6 +329,6 @@ class Report:
     active_hub: str | None = None
 
 
-ControllerMessage = Welcome | Refusal | Heartbeat | Configure | Commit | Redial | Keying
-AgentMessage = Hello | Heartbeat | Configured | Grant | Dial | HipReceived | SaUsed | Drift | Report
+ControllerMessage = Welcome | Refusal | Heartbeat | Configure | Commit | Redial | Keying | Question
+AgentMessage = Hello | Heartbeat | Configured | Grant | Dial | HipReceived | SaUsed | Drift | Report | Answer
 Message = ControllerMessage | AgentMessage

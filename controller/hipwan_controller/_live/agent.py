@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from ipaddress import IPv6Address
 from itertools import count
 
 from hipwan_channel import (
+    ANSWER_TIME,
     HEARTBEAT_INTERVAL,
     AgentMessage,
+    Answer,
     ChannelError,
     Commit,
     Configure,
@@ -21,16 +23,20 @@ from hipwan_channel import (
     Heartbeat,
     Hello,
     HipReceived,
+    Question,
     Redial,
     Report,
     SaUsed,
     Tunnel,
     TunnelReport,
+    Unanswered,
     Wiring,
 )
 from hipwan_controller._state import Sighting
 from hipwan_hip import PublicIdentity
 from hipwan_keying import Keyer
+
+_PATIENCE = ANSWER_TIME + 2
 
 
 class WiringError(Exception):
@@ -58,6 +64,7 @@ class Agent:
         self._wiring: Wiring | None = None
         self._serials = count(1)
         self._answers: dict[int, asyncio.Future[str | None]] = {}
+        self._asked: dict[int, asyncio.Future[Answer]] = {}
 
     def sighting(self, *, online: bool) -> Sighting:
         return Sighting(
@@ -106,6 +113,17 @@ class Agent:
         )
         listener.on_ready(tunnel for tunnel in wiring.tunnels if tunnel.hit not in known)
 
+    async def ask(self, question: Question) -> Answer:
+        serial = next(self._serials)
+        answer = self._asked[serial] = asyncio.Future[Answer]()
+        self._connection.send(replace(question, serial=serial))
+        try:
+            return await asyncio.wait_for(answer, _PATIENCE)
+        except TimeoutError:
+            return Unanswered(cause=f"{_PATIENCE:.0f} s have passed, and its agent may be too old for this")
+        finally:
+            del self._asked[serial]
+
     def commit(self, revision: int, *, verified: bool) -> None:
         if verified or revision != self.report.revision:
             self._connection.send(Commit(revision=revision, verified=verified))
@@ -116,6 +134,8 @@ class Agent:
     def hang_up(self) -> None:
         self._connection.abort()
         self._give_up_keying()
+        for serial in self._asked:
+            self._note_answer(Unanswered(serial=serial, cause="it has just gone offline"))
 
     def _handle(self, message: AgentMessage, listener: Listener) -> None:
         match message:
@@ -137,6 +157,12 @@ class Agent:
                 listener.on_drift()
             case Hello():
                 raise ChannelError("said hello twice")
+            case _ if isinstance(message, Answer):
+                self._note_answer(message)
+
+    def _note_answer(self, answer: Answer) -> None:
+        if (awaited := self._asked.get(answer.serial)) and not awaited.done():
+            awaited.set_result(answer)
 
     def _give_up_keying(self) -> None:
         if self._keyer:

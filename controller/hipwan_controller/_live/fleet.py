@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from hipwan_channel import Datapath, Tunnel
+from hipwan_controller._live.agent import Agent
 from hipwan_controller._live.alarms import Alarms
 from hipwan_controller._live.counters import read_acl_counters
 from hipwan_controller._live.paths import HubPaths, report_of, state_of
@@ -30,6 +31,14 @@ class Fleet:
 
     def switch_with(self, certificate_sha256: bytes) -> LiveSwitch | None:
         return self._by_certificate.get(certificate_sha256)
+
+    @property
+    def planner(self) -> Planner:
+        return self._planner
+
+    def agents(self) -> dict[str, Agent]:
+        """Those of the switches that are online."""
+        return {name: switch.agent for name, switch in self._switches.items() if switch.agent}
 
     def update(self, desired: Desired) -> None:
         for name, switch in list(self._switches.items()):

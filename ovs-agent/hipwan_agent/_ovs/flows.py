@@ -69,6 +69,27 @@ async def read_fresh() -> list[Entry]:
     return await _entries(f"table={LocalTable.FRESH:d}")
 
 
+async def read_hosts(mac: bytes | None) -> list[Entry]:
+    """The entry in FRESH of each host, or of one, for the port at which PLACES has it."""
+    which = f",{MAC_REGISTER}={int.from_bytes(mac):#x}/0xffffffffffff" if mac else ""
+    places = await _list(f"table={LocalTable.PLACES:d}{which}")
+    fresh = await _list(f"table={LocalTable.FRESH:d}{which}")
+
+    def join() -> list[Entry]:
+        placed = {(entry.domain, entry.mac, entry.loads) for entry in map(_entry, places)}
+        return [e for e in map(_entry, fresh) if e.loads and (e.domain, e.mac, e.port) in placed]
+
+    return await asyncio.to_thread(join)
+
+
+async def read_counted(table: int | None) -> list[str]:
+    """One table, or else the controller's flows, with their counters."""
+    listing = await _ofctl(
+        "--no-names", "dump-flows", BRIDGE, _PLANNED if table is None else f"table={table}"
+    )
+    return [line for line in listing.splitlines() if "cookie=" in line]
+
+
 async def read_neighbours() -> list[Neighbour]:
     lines = await _list(f"table={LocalTable.NEIGHBOURS:d}")
     # There may be tens of thousands.
@@ -116,18 +137,19 @@ async def _change(lines: Iterable[str]) -> None:
 
 
 async def _entries(selection: str) -> list[Entry]:
-    return [
-        Entry(
-            table=_number(line, "table="),
-            domain=_number(line, f"{DOMAIN_REGISTER}="),
-            port=_number(line, f"{PORT_REGISTER}="),
-            mac=_number(line, f"{MAC_REGISTER}=").to_bytes(6),
-            loads=_number(line, "(?:load|set_field):"),
-            age=_number(line, "duration="),
-            since_learned=_since_learned(line),
-        )
-        for line in await _list(selection)
-    ]
+    return [_entry(line) for line in await _list(selection)]
+
+
+def _entry(line: str) -> Entry:
+    return Entry(
+        table=_number(line, "table="),
+        domain=_number(line, f"{DOMAIN_REGISTER}="),
+        port=_number(line, f"{PORT_REGISTER}="),
+        mac=_number(line, f"{MAC_REGISTER}=").to_bytes(6),
+        loads=_number(line, "(?:load|set_field):"),
+        age=_number(line, "duration="),
+        since_learned=_since_learned(line),
+    )
 
 
 def _neighbour(line: str) -> Neighbour:

@@ -1,0 +1,85 @@
+"""The switch's tunnels and ports as they are now."""
+
+import re
+import socket
+import time
+from collections import defaultdict
+
+from hipwan_agent._backends.interface import Backend
+from hipwan_agent._keying import Exchange
+from hipwan_agent._ovs.bridge import BRIDGE
+from hipwan_agent._ovs.tools import run
+from hipwan_agent._switch import Switch
+from hipwan_channel import Datapath, GateFacts, PortFacts, SwitchFacts, Traffic, Tunnel, TunnelFacts, Wiring
+from hipwan_hip import Endpoint
+
+_COUNTERS = re.compile(r"port +(\d+): rx pkts=(\d+), bytes=(\d+).*\n\s*tx pkts=(\d+), bytes=(\d+)")
+_IP_MTU, _IPV6_MTU = 14, 24
+# What a frame's payload gains on an IPv4 WAN.
+_OVERHEAD = {Datapath.USERSPACE: 92, Datapath.KERNEL: 100}
+
+
+async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFacts:
+    traffic = await _traffic()
+    spis = {sa.peer: sa.spi for sa in await backend.sas() if not sa.inbound}
+    alive = {report.peer for report in switch.report().tunnels if report.alive}
+    errors = switch.last_errors()
+
+    def tunnel_facts(tunnel: Tunnel) -> TunnelFacts:
+        last = switch.keyring.exchanges.get(tunnel.hit) or Exchange()
+        keyed_at = switch.keyring.keyed_at.get(tunnel.hit)
+        return TunnelFacts(
+            peer=tunnel.peer,
+            alive=tunnel.hit in alive,
+            traffic=traffic[tunnel.ofport],
+            outbound_spi=spis.get(tunnel.number),
+            cipher=last.cipher,
+            key_age_ms=None if keyed_at is None else int(1000 * (time.monotonic() - keyed_at)),
+            exchange_round_trip_us=None if last.round_trip is None else int(1e6 * last.round_trip),
+            remote=str(last.remote) if last.remote else None,
+            mtu=_mtu(last.remote, backend.datapath) if last.remote else None,
+            last_error=errors.get(tunnel.hit),
+        )
+
+    gates = defaultdict(list)
+    for gate in wiring.gates:
+        is_open = (gate.domain, gate.ofport) in switch.guarding.open_gates
+        gates[gate.ofport].append(GateFacts(network=gate.network, vlan=gate.vlan, open=is_open))
+    faults = {fault.interface: fault.cause for fault in switch.report().port_faults}
+    ports = (
+        PortFacts(
+            interface=port.interface,
+            link=port.ofport in switch.carrier,
+            traffic=traffic[port.ofport],
+            gates=tuple(gates[port.ofport]),
+            fault=faults.get(port.interface),
+        )
+        for port in wiring.ports
+    )
+    return SwitchFacts(
+        keys_itself=switch.keys_itself, tunnels=tuple(map(tunnel_facts, wiring.tunnels)), ports=tuple(ports)
+    )
+
+
+async def _traffic() -> dict[int, Traffic]:
+    listing = await run("ovs-ofctl", "-OOpenFlow14", "--no-names", "dump-ports", BRIDGE)
+    traffic: dict[int, Traffic] = defaultdict(Traffic)
+    for row in _COUNTERS.findall(listing):
+        ofport, rx, rx_bytes, tx, tx_bytes = map(int, row)
+        traffic[ofport] = Traffic(rx_packets=rx, rx_bytes=rx_bytes, tx_packets=tx, tx_bytes=tx_bytes)
+    return traffic
+
+
+def _mtu(remote: Endpoint, datapath: Datapath) -> int | None:
+    """By the kernel's route to the peer. Connecting a UDP socket sends nothing."""
+    six = remote.address.version == 6
+    try:
+        with socket.socket(socket.AF_INET6 if six else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.connect((str(remote.address), remote.port))
+            path = probe.getsockopt(
+                *((socket.IPPROTO_IPV6, _IPV6_MTU) if six else (socket.IPPROTO_IP, _IP_MTU))
+            )
+    except OSError:
+        return None
+    # ESP pads to four bytes.
+    return (path - _OVERHEAD[datapath] - 20 * six) & ~3
