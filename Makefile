@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 
-.PHONY: help setup demo test lint test-engine test-units test-labs test-userspace test-kernel test-kernel-all test-install bench
+.PHONY: help setup demo test lint test-engine test-units test-labs test-userspace test-kernel test-kernel-all test-install test-api bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -43,6 +43,9 @@ test-kernel: ## The kernel back end and its basic scenarios, in QEMU unless this
 
 test-kernel-all: setup ## Every scenario on the kernel back end; takes half an hour in QEMU
 	.venv/bin/python -m tests.guest pytest -m kernel
+
+test-api: ## Fuzz the REST interface for five minutes, with a new seed
+	HIPWAN_FUZZ_SECONDS=300 .venv/bin/pytest tests/web/test_fuzzing.py
 
 test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout
 	scripts/test-install

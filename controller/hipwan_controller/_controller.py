@@ -4,9 +4,10 @@ import logging
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from ipaddress import IPv6Address
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +17,8 @@ from sqlalchemy.orm import Session
 from hipwan_channel import EnrolmentReply, EnrolmentRequest, EnrolmentToken
 from hipwan_controller import _enrolling, _key_files
 from hipwan_controller._accounts.api_tokens import ApiTokens
-from hipwan_controller._accounts.logins import Accounts
+from hipwan_controller._accounts.logins import Logins
+from hipwan_controller._accounts.users import Users
 from hipwan_controller._acl_report import AclReport, report_acls
 from hipwan_controller._audit import Audit
 from hipwan_controller._changes.changes import Changes, Outcome
@@ -24,8 +26,13 @@ from hipwan_controller._core import Core
 from hipwan_controller._data_folder import DataFolder
 from hipwan_controller._diagnosis import Diagnosis
 from hipwan_controller._first_admin import provide_admin
+from hipwan_controller._monitoring.alarm_history import AlarmHistory
+from hipwan_controller._monitoring.health import HealthCheck
+from hipwan_controller._monitoring.metrics import render_metrics
+from hipwan_controller._monitoring.syslog import Syslog
+from hipwan_controller._monitoring.webhook import Webhook
 from hipwan_controller._pki import fingerprint
-from hipwan_controller._refusals import ConflictError, StartError, StoreError, UnknownError
+from hipwan_controller._refusals import ConflictError, RefusedError, StartError, StoreError, UnknownError
 from hipwan_controller._runtime import Runtime
 from hipwan_controller._state import Conditions, Desired, Sighting
 from hipwan_controller._status import Status, summarise
@@ -35,7 +42,7 @@ from hipwan_controller._store.numbering import load_numbering
 from hipwan_controller._store.revisions import Exported, load_intent
 from hipwan_controller._store.secrets import load_probe_secret
 from hipwan_controller._store.sightings import forget_sighting, load_sightings, save_sightings
-from hipwan_controller.intent import Role
+from hipwan_controller.intent import Intent, Role
 
 _log = logging.getLogger(__name__)
 
@@ -56,6 +63,10 @@ class Settings:
     openflow_port: int
     channel_port: int
     reset_admin: bool
+    syslog: str | None = None
+    """Where the audit log also goes: a socket's path, or a host and perhaps a port."""
+    webhook: str | None = field(default=None, repr=False)
+    webhook_secret: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +74,16 @@ class IssuedToken:
     token: str
     expires_at: datetime
     already_enrolled: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replacement:
+    token: str
+    expires_at: datetime
+    hit: IPv6Address | None
+    """The identity that was barred. None if the switch was not enrolled."""
+    voided_tokens: int
+    warnings: tuple[str, ...]
 
 
 class Controller:
@@ -117,7 +138,12 @@ class Controller:
         keeper.start()
         self._resources.callback(keeper.join)
         with _using(settings.data):
-            provide_admin(self.accounts, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
+            provide_admin(self.users, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
+        for outbox in self._outboxes:
+            outbox.start()
+            self._background.callback(outbox.stop)
+        self.alarms.start()
+        self._background.callback(self.alarms.stop)
         for begin in self._core.on_start:
             begin()
         for end in self._core.on_stop:
@@ -125,6 +151,10 @@ class Controller:
 
     def status(self) -> Status:
         return summarise(self._core.desired, self._core.runtime.observe(), self._remembered, self._revoked)
+
+    def metrics(self) -> bytes:
+        """In Prometheus's text format."""
+        return render_metrics(self.status(), self._outboxes)
 
     def acls(self, network: str | None) -> AclReport:
         """The ACLs of one network, or of all, with what the switches have counted."""
@@ -145,59 +175,48 @@ class Controller:
         return self.changes.apply(data, filename, author=author)
 
     def issue_token(self, switch: str, lifetime: timedelta, *, author: str) -> IssuedToken:
-        desired, hosts, now = self._core.desired, self._settings.advertised, _now()
-        if switch not in desired.intent.switches:
-            raise _undefined(
-                "switch", switch, desired.intent.switches, "add it to the network file and apply that"
-            )
-        expires_at = now + lifetime
+        desired, expires_at = self._core.desired, _now() + lifetime
+        _check_is_defined(desired.intent, switch)
         with self._core.database.writing() as session:
-            secret = _enrolling.add_token(session, switch, author=author, now=now, expires_at=expires_at)
+            token = self._add_token(session, switch, expires_at, author)
         _log.info("%s made an enrolment token for %s", author, switch)
-        token = EnrolmentToken(hosts=hosts, web_port=self._web_port, ca_sha256=self.ca_sha256, secret=secret)
-        return IssuedToken(
-            token=token.format(), expires_at=expires_at, already_enrolled=switch in desired.enrolments
-        )
+        return IssuedToken(token=token, expires_at=expires_at, already_enrolled=switch in desired.enrolments)
 
-    def enrol(self, request: EnrolmentRequest) -> EnrolmentReply:
-        applicant = _enrolling.Applicant.verify(request)
-        with self._core.changing:
-            with self._core.database.writing() as session:
-                row = _enrolling.admit(
-                    session,
-                    applicant,
-                    intent=self._core.desired.intent,
-                    authority=self._authority,
-                    now=_now(),
-                )
-            enrolments = {**self._core.desired.enrolments, row.switch: _enrolling.as_enrolment(row)}
-            self._core.publish(replace(self._core.desired, enrolments=enrolments))
-        _log.info("%s enrolled as %s", row.switch, applicant.identity.hit)
-        return EnrolmentReply(
-            name=row.switch,
-            datapath_id=applicant.datapath_id,
-            certificate=row.certificate,
-            channel_port=self.channel_port,
-        )
+    def enrol(self, request: EnrolmentRequest, address: str = "an unknown address") -> EnrolmentReply:
+        try:
+            return self._admit(_enrolling.Applicant.verify(request), address)
+        except RefusedError as error:
+            _log.warning("refused an enrolment from %s: %s", address, error)
+            self.audit.record_stranger("switch.refuse", "", f"from {address}: {error}")
+            raise
 
     def revoke(self, switch: str, *, author: str) -> _enrolling.Revoked:
         """Cut a switch off for good. Its name stays in the intent, and may enrol with a new identity."""
         with self._core.changing:
             known = {*self._core.desired.intent.switches, *self._core.desired.enrolments, *self._revoked}
             with self._core.database.writing() as session:
-                revoked = _enrolling.revoke(session, switch, author=author, now=_now())
+                revoked = self._bar(session, switch, "switch.revoke", author)
                 if switch not in known and not revoked.voided_tokens:
                     raise _undefined("switch", switch, known, _SEE_STATUS)
-                forget_sighting(session, switch)
-            if revoked.hit:
-                self._revoked |= {switch}
-            self._remembered = {name: seen for name, seen in self._remembered.items() if name != switch}
-            enrolments = {
-                name: held for name, held in self._core.desired.enrolments.items() if name != switch
-            }
-            self._core.publish(replace(self._core.desired, enrolments=enrolments))
-        _log.info("%s revoked %s (%s)", author, switch, revoked.hit or "not enrolled")
+            self._cut_off(switch, revoked, author)
         return revoked
+
+    def replace_switch(self, switch: str, lifetime: timedelta, *, author: str) -> Replacement:
+        """Revoke a switch and make a token for the hardware that takes its place: both, or neither."""
+        with self._core.changing:
+            intent, expires_at = self._core.desired.intent, _now() + lifetime
+            _check_is_defined(intent, switch)
+            with self._core.database.writing() as session:
+                revoked = self._bar(session, switch, "switch.replace", author)
+                token = self._add_token(session, switch, expires_at, author)
+            self._cut_off(switch, revoked, author)
+        return Replacement(
+            token=token,
+            expires_at=expires_at,
+            hit=revoked.hit,
+            voided_tokens=revoked.voided_tokens,
+            warnings=_rules_left_behind(intent, switch, revoked.hit),
+        )
 
     def set_drained(self, hub: str, drained: bool, *, author: str) -> bool:
         """Have the spokes leave a hub, or let them back. Return whether that is a change."""
@@ -211,19 +230,70 @@ class Controller:
                     hubs.add_drain(session, hub, author=author, now=_now())
                 else:
                     hubs.remove_drain(session, hub)
+                self.audit.record(
+                    author, "switch.drain" if drained else "switch.undrain", hub, session=session
+                )
             self._core.publish(replace(self._core.desired, drained=self._core.desired.drained ^ {hub}))
         _log.info("%s %s %s", author, "drained" if drained else "undrained", hub)
         return True
 
+    def _add_token(self, session: Session, switch: str, expires_at: datetime, author: str) -> str:
+        secret = _enrolling.add_token(session, switch, author=author, now=_now(), expires_at=expires_at)
+        self.audit.record(author, "switch.token", switch, f"until {expires_at:%Y-%m-%d %H:%M} UTC", session)
+        hosts = self._settings.advertised
+        return EnrolmentToken(
+            hosts=hosts, web_port=self._web_port, ca_sha256=self.ca_sha256, secret=secret
+        ).format()
+
+    def _admit(self, applicant: _enrolling.Applicant, address: str) -> EnrolmentReply:
+        with self._core.changing:
+            desired = self._core.desired
+            with self._core.database.writing() as session:
+                row = _enrolling.admit(
+                    session, applicant, intent=desired.intent, authority=self._authority, now=_now()
+                )
+                enrolment = _enrolling.as_enrolment(row)
+                # A request may be repeated without end, and then changes nothing.
+                if enrolment != desired.enrolments.get(row.switch):
+                    detail = f"as {applicant.identity.hit}, from {address}"
+                    self.audit.record(f"switch:{row.switch}", "switch.enroll", row.switch, detail, session)
+            self._core.publish(replace(desired, enrolments={**desired.enrolments, row.switch: enrolment}))
+        _log.info("%s enrolled as %s", row.switch, applicant.identity.hit)
+        return EnrolmentReply(
+            name=row.switch,
+            datapath_id=applicant.datapath_id,
+            certificate=row.certificate,
+            channel_port=self.channel_port,
+        )
+
+    def _bar(self, session: Session, switch: str, action: str, author: str) -> _enrolling.Revoked:
+        revoked = _enrolling.revoke(session, switch, author=author, now=_now())
+        forget_sighting(session, switch)
+        detail = f"barred {revoked.hit or 'no identity'}, unused tokens voided: {revoked.voided_tokens}"
+        self.audit.record(author, action, switch, detail, session)
+        return revoked
+
+    def _cut_off(self, switch: str, revoked: _enrolling.Revoked, author: str) -> None:
+        if revoked.hit:
+            self._revoked |= {switch}
+        self._remembered = {name: seen for name, seen in self._remembered.items() if name != switch}
+        enrolments = {name: held for name, held in self._core.desired.enrolments.items() if name != switch}
+        self._core.publish(replace(self._core.desired, enrolments=enrolments))
+        _log.info("%s revoked %s (%s)", author, switch, revoked.hit or "not enrolled")
+
     def _open(self) -> None:
         settings = self._settings
+        syslog = None if settings.syslog is None else Syslog(settings.syslog)
+        webhook = None if settings.webhook is None else Webhook(settings.webhook, settings.webhook_secret)
+        self._outboxes = [receiver.outbox for receiver in (syslog, webhook) if receiver]
         self._folder = folder = DataFolder(settings.data)
         self._resources.callback(folder.close)
         database = Database(settings.database or folder.database)
         self._resources.callback(database.close)
-        self.audit = Audit(database)
-        self.accounts = Accounts(database)
-        self.api_tokens = ApiTokens(database)
+        self.audit = Audit(database, syslog.announce if syslog else None)
+        self.users = Users(database, self.audit)
+        self.logins = Logins(database, self.audit)
+        self.api_tokens = ApiTokens(database, self.audit)
         with database.writing() as session:
             desired = _load_desired(session)
             self._revoked = _enrolling.load_revoked(session)
@@ -249,6 +319,8 @@ class Controller:
             on_conditions_change=self._save_now.set,
         )
         self._core = Core(database, runtime, desired, self.audit)
+        self.alarms = AlarmHistory(self._core, webhook.announce if webhook else None)
+        self.health = HealthCheck(self._core)
         self.changes = Changes(self._core)
         self.diagnosis = Diagnosis(self._core)
 
@@ -283,6 +355,20 @@ def _load_desired(session: Session) -> Desired:
         homes=hubs.load_homes(session),
         drained=hubs.load_drained(session),
         probe_secret=load_probe_secret(session),
+    )
+
+
+def _check_is_defined(intent: Intent, switch: str) -> None:
+    if switch not in intent.switches:
+        raise _undefined("switch", switch, intent.switches, "add it to the network file and apply that")
+
+
+def _rules_left_behind(intent: Intent, switch: str, hit: IPv6Address | None) -> tuple[str, ...]:
+    return tuple(
+        f"firewall rule {number} names the old HIT, {hit}, and will not match the new device; "
+        f'write "{switch}" there'
+        for number, rule in enumerate(intent.firewall.rules, 1)
+        if hit and hit in (rule.a.hit, rule.b.hit)
     )
 
 

@@ -6,24 +6,24 @@ import secrets
 import shlex
 from datetime import datetime
 
-from hipwan_controller._accounts.logins import Accounts
+from hipwan_controller._accounts.api_tokens import new_api_token
+from hipwan_controller._accounts.users import Users
 from hipwan_controller._data_folder import DataFolder
-from hipwan_controller._secrets import new_secret
 
 _log = logging.getLogger(__name__)
 
 _ADMIN = "admin"
 
 
-def provide_admin(accounts: Accounts, folder: DataFolder, *, url: str, reset: bool, now: datetime) -> None:
-    if accounts.exists(_ADMIN) and not reset:
+def provide_admin(users: Users, folder: DataFolder, *, url: str, reset: bool, now: datetime) -> None:
+    if users.any_exist() and not reset:
         _follow_move(folder, url)
         return
-    password, token = secrets.token_hex(12), f"hipwan_{new_secret()}"
+    password, token = secrets.token_hex(12), new_api_token()
     # Files first: after a crash in between, the next start makes both anew, and nobody is locked out.
     folder.write(folder.admin_password, f"{password}\n".encode())
     folder.write(folder.admin_environment, _environment(folder, url, token))
-    accounts.reset(_ADMIN, password=password, api_token=token, now=now)
+    users.reset_admin(_ADMIN, password=password, api_token=token, now=now)
     _log.info('the password of user "%s" is in %s', _ADMIN, folder.admin_password)
     _log.info("to use the hipwan command, first run: . %s", shlex.quote(str(folder.admin_environment)))
 

@@ -54,7 +54,11 @@ class Runtime:
             on_failure.pop_all()
 
     def update(self, desired: Desired) -> None:
-        self._on_loop(lambda fleet: fleet.update(desired))
+        def follow(fleet: Fleet) -> None:
+            fleet.alarms.confine(desired.intent.switches)
+            fleet.update(desired)
+
+        self._on_loop(follow)
 
     def observe(self) -> Observed:
         return self._on_loop(Fleet.observe)

@@ -15,7 +15,8 @@ from hipwan_controller._state import AclCounters, AclHits, AclKind, Conditions, 
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.hubs import load_broken_paths
 from hipwan_controller.intent import parse_intent, read_document
-from hipwan_controller.service import Controller, DeniedError, Settings
+from hipwan_controller.service import Controller, DeniedError
+from tests.in_process import settings_in
 from tests.serving import Device
 from tests.waiting import wait_until
 
@@ -49,6 +50,9 @@ class StandIn:
     def observe(self):
         return self.observed
 
+    def ask(self, work, timeout=None):
+        pass
+
     def stop(self):
         pass
 
@@ -60,16 +64,7 @@ class StandIn:
 @pytest.fixture
 def running(tmp_path, monkeypatch):
     """Starts the controller, with the same folder each time and a new live side."""
-    settings = Settings(
-        data=tmp_path,
-        database=None,
-        advertised=("127.0.0.1",),
-        local_host="127.0.0.1",
-        switch_host="127.0.0.1",
-        openflow_port=0,
-        channel_port=0,
-        reset_admin=False,
-    )
+    settings = settings_in(tmp_path)
     monkeypatch.setattr(_controller, "_SAVE_INTERVAL", 3600)
 
     @contextmanager

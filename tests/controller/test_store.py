@@ -6,13 +6,16 @@ from datetime import UTC, datetime, timedelta
 from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 
+import pyotp
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import select
 
 from hipwan_channel import Datapath, DropCounters
-from hipwan_controller._accounts.logins import Accounts
+from hipwan_controller._accounts.api_tokens import ApiTokens
+from hipwan_controller._accounts.logins import Logins
+from hipwan_controller._audit import Audit
 from hipwan_controller._enrolling import load_enrolments, load_revoked
 from hipwan_controller._state import Numbering, Sighting
 from hipwan_controller._store import hubs, numbering
@@ -20,7 +23,7 @@ from hipwan_controller._store.database import Database
 from hipwan_controller._store.revisions import Applied, load_document, load_intent, record
 from hipwan_controller._store.secrets import load_probe_secret
 from hipwan_controller._store.sightings import load_sightings, save_sightings
-from hipwan_controller._store.tables import RevisionRow, Row
+from hipwan_controller._store.tables import AlarmRow, ProbationRow, RevisionRow, Row
 from hipwan_controller.intent import (
     HubEndpoint,
     Intent,
@@ -32,7 +35,7 @@ from hipwan_controller.intent import (
     parse_intent,
     read_document,
 )
-from hipwan_controller.service import StartError
+from hipwan_controller.service import AuditFilter, DeniedError, StartError, UserRole
 
 NOW = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
 # Each is a dump of what a release stored. They are never edited: a new schema adds one.
@@ -217,10 +220,6 @@ def test_what_the_first_schema_stored_still_means_the_same(tmp_path):
         seen = read(database, load_sightings)["ohio"]
         assert (seen.last_seen, str(seen.address), seen.drops.replayed) == (NOW, "192.0.2.7", 2)
 
-        accounts = Accounts(database)
-        assert accounts.owner_of_api_token("sample token") == "admin"
-        assert accounts.log_in("admin", "sample password", NOW + timedelta(days=1))
-
         assert apply(database, read(database, load_document).text) == Applied(revision=2, changed=False)
         assert numbers_after(database, "east", "utah") == {"east": 1, "utah": 4}
 
@@ -234,3 +233,34 @@ def test_what_the_second_schema_stored_still_means_the_same(tmp_path):
         assert read(database, hubs.load_broken_paths) == {frozenset({"east", "west"})}
         assert read(database, load_probe_secret) == bytes(range(32))
         assert read(database, load_revoked) == {"ohio"}
+
+
+@pytest.mark.parametrize("sample", FROZEN[:2], ids=lambda path: path.stem)
+def test_user_and_token_from_before_roles_are_admin_for_ever(tmp_path, sample):
+    run_sql(tmp_path / "hipwan.db", sample.read_text())
+    with closing(Database(tmp_path / "hipwan.db")) as database:
+        audit, later = Audit(database), NOW + timedelta(days=9999)
+        assert ApiTokens(database, audit).bearer_of("sample token", later).role is UserRole.ADMIN
+        login = Logins(database, audit).log_in("admin", "sample password", address="192.0.2.1", now=later)
+        assert login.role is UserRole.ADMIN
+
+
+def test_what_the_third_schema_stored_still_means_the_same(tmp_path):
+    run_sql(tmp_path / "hipwan.db", FROZEN[2].read_text())
+    with closing(Database(tmp_path / "hipwan.db")) as database:
+        audit, here = Audit(database), {"address": "192.0.2.1", "now": NOW}
+        [entry] = audit.page(AuditFilter(), limit=9, offset=0).items
+        assert (entry.at, entry.actor, entry.action, entry.subject) == (NOW, "admin", "user.add", "olga")
+
+        tokens, logins = ApiTokens(database, audit), Logins(database, audit)
+        assert tokens.bearer_of("olga's token", NOW).role is UserRole.VIEWER
+        assert tokens.bearer_of("olga's token", NOW + timedelta(days=1)) is None
+        challenge, app = logins.log_in("olga", "sample password", **here).secret, pyotp.TOTP("A" * 32)
+        with pytest.raises(DeniedError, match="already used"):
+            logins.answer(challenge, app.at(NOW), **here)
+        assert logins.answer(challenge, app.at(NOW + timedelta(seconds=30)), **here).role is UserRole.OPERATOR
+
+        with database.reading() as session:
+            assert session.get(RevisionRow, 3).message == "Add idaho"
+            assert session.get(ProbationRow, 3).falls_back_to == 2
+            assert session.get(AlarmRow, 7).cleared_at == NOW + timedelta(hours=1)

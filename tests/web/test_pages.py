@@ -1,7 +1,10 @@
 """The pages, in a real browser."""
 
+import json
 import shutil
+import time
 
+import pyotp
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -111,6 +114,28 @@ def test_cookie_is_guarded_opens_no_rest_route_and_dies_with_the_logout(page, sh
     page.get_by_role("button", name="Log out").click()
     expect(page.get_by_label("Password")).to_be_visible()
     assert shared.request("GET", "/", **stolen).headers["Location"] == "/login"
+
+
+def test_login_asks_for_the_code_of_a_user_who_has_one(page, shared):
+    password = "seven kettles hum"
+
+    def send(method, path, token=None, **body):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return shared.request(method, f"/api/v1{path}", json.dumps(body), headers=headers).json
+
+    send("POST", "/users", name="tess", role="viewer", password=password)
+    token = send("POST", "/api-tokens", name="setup", role="viewer", owner="tess")["token"]
+    app = pyotp.TOTP(send("POST", "/me/totp", token, password=password)["secret"])
+    used = app.now()
+    assert send("PUT", "/me/totp", token, code=used)["totp"]
+
+    log_in(page, shared, password, "tess")
+    page.get_by_label("Code").fill(used)
+    page.get_by_role("button", name="Log in").click()
+    expect(page.get_by_role("alert")).to_contain_text("already used")
+    page.get_by_label("Code").fill(app.at(time.time() + 30))
+    page.get_by_role("button", name="Log in").click()
+    expect(page.get_by_role("button", name="Log out")).to_be_visible()
 
 
 def test_login_from_another_site_is_refused(shared):

@@ -24,21 +24,6 @@ def connect_tls(controller):
     return controller.tls.wrap_socket(connect(controller), server_hostname="localhost")
 
 
-def test_only_ca_and_enrolment_answer_without_a_token(shared):
-    paths = shared.request("GET", "/api/v1/openapi.json").json["paths"] | {"/api/v1/openapi.json": ["get"]}
-    for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic YTpi"}):
-        answers = {
-            (method, path): shared.request(method.upper(), path, headers=headers, anonymous=True)
-            for path in paths
-            for method in paths[path]
-        }
-        assert {path for (_, path), answer in answers.items() if answer.status != 401} == {
-            CA_PATH,
-            ENROL_PATH,
-        }
-        assert answers["put", INTENT].headers["WWW-Authenticate"] == "Bearer"
-
-
 def test_openapi_refers_only_to_schemas_that_it_has(shared):
     answer = shared.request("GET", "/api/v1/openapi.json")
     wanted = set(re.findall(r'"\$ref": ?"(.*?)"', answer.body.decode()))

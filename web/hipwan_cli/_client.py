@@ -88,7 +88,10 @@ class Client:
 
     def _refusal(self, status: int, content: bytes) -> CommandError:
         if status == 401:
-            return CommandError(f"the controller does not accept HIPWAN_TOKEN; {_SOURCE_IT}")
+            return CommandError(
+                f"the controller does not accept HIPWAN_TOKEN; it may have expired or been revoked; "
+                f"get a new one, or {_SOURCE_IT}"
+            )
         try:
             problem = json.loads(content)
             return CommandError(problem["detail"], {key: problem[key] for key in {"problems"} & set(problem)})

@@ -5,27 +5,33 @@ import sys
 
 import click
 
-from hipwan_cli import _accounts, _changes, _diagnosis, _import
+from hipwan_cli import _changes, _diagnosis, _import
+from hipwan_cli._accounts import api_token, user
 from hipwan_cli._acl import acl
 from hipwan_cli._drain import drain, undrain
-from hipwan_cli._operate import apply, export, revoke, status, token
+from hipwan_cli._operate import export, revoke, status, token
+from hipwan_cli._records import alarms, audit
+from hipwan_cli._replace import replace
 from hipwan_cli._serve import serve
 
 
 @click.group(
     commands=[
         serve,
-        apply,
         export,
         status,
         acl,
         token,
         revoke,
+        replace,
         drain,
         undrain,
         *_changes.COMMANDS,
         *_diagnosis.COMMANDS,
-        *_accounts.COMMANDS,
+        user,
+        api_token,
+        audit,
+        alarms,
         *_import.COMMANDS,
     ],
     context_settings={"max_content_width": 100},

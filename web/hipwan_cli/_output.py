@@ -1,11 +1,13 @@
 """What every command has in common in its output: `--json`, and the form of a failure."""
 
 import json
+import sys
 from typing import IO, Any
 
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
 
 
 class CommandError(click.ClickException):
@@ -21,6 +23,12 @@ class CommandError(click.ClickException):
         click.echo(self.message if "problems" in self._facts else f"hipwan: {self.message}", file, err=True)
         if self._as_json:
             print_json({**self._facts, "error": self.message})
+
+
+def confirm(question: str, yes: bool, *, otherwise: str) -> None:
+    """Ask only on a terminal, so that scripts need no flag."""
+    if not yes and sys.stdin and sys.stdin.isatty() and not click.confirm(question, err=True):
+        raise CommandError(otherwise)
 
 
 def print_json(value: object) -> None:

@@ -61,7 +61,25 @@ def _default_data() -> Path:
     "--openflow-port", type=_PORT, default=6653, show_default=True, metavar="PORT", help="OpenFlow."
 )
 @click.option("--channel-port", type=_PORT, default=6654, show_default=True, metavar="PORT", help="Agents.")
-@click.option("--reset-admin", is_flag=True, help="Replace the password and API token of user admin.")
+@click.option("--reset-admin", is_flag=True, help="Make user admin anew: its role, password and API token.")
+@click.option(
+    "--syslog",
+    metavar="ADDRESS",
+    help="Also send the audit log to a socket's path, or by UDP to HOST[:PORT].",
+)
+@click.option(
+    "--webhook",
+    metavar="URL",
+    envvar="HIPWAN_WEBHOOK",
+    show_envvar=True,
+    help="POST each alarm here, as it is raised and cleared.",
+)
+@click.option(
+    "--webhook-secret-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Sign what goes to the webhook with the secret in this file.",
+)
 @json_option
 def serve(**options: Any) -> None:
     """Run the controller until SIGTERM or Ctrl-C.
@@ -69,6 +87,8 @@ def serve(**options: Any) -> None:
     The first start makes a CA and the user admin, and says where the credentials are. Port 0 picks a free
     port. With --json, one line gives the URL and the ports once the controller is ready.
     """
+    if options["webhook_secret_file"] and not options["webhook"]:
+        raise click.UsageError("--webhook-secret-file needs --webhook.")
     try:
         import hipwan_web
         from hipwan_controller.service import Settings, StartError, StoreError
@@ -89,6 +109,9 @@ def serve(**options: Any) -> None:
         openflow_port=options["openflow_port"],
         channel_port=options["channel_port"],
         reset_admin=options["reset_admin"],
+        syslog=options["syslog"],
+        webhook=options["webhook"],
+        webhook_secret=options["webhook_secret_file"],
     )
 
     def announce(listening: hipwan_web.Listening) -> None:

@@ -1,6 +1,5 @@
 """The REST interface."""
 
-import logging
 from typing import Any
 
 from apiflask import APIBlueprint, HTTPError
@@ -8,13 +7,11 @@ from flask import Response, request
 from pydantic import ValidationError
 
 from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, decode, encode
-from hipwan_controller.service import AclReport, MalformedError, RefusedError, Status, UserRole
+from hipwan_controller.service import AclReport, MalformedError, Status, UserRole
 from hipwan_web._auth import bearer as bearer
 from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
-from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Revoked, TokenOrder
-
-_log = logging.getLogger(__name__)
+from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Replacement, Revoked, TokenOrder
 
 PREFIX = "/api/v1"
 
@@ -39,12 +36,15 @@ def read_status() -> Status:
 @blueprint.output(IssuedToken, status_code=201)
 def issue_token(name: str) -> Any:
     """Make a token with which a switch can enrol once"""
-    try:
-        order = TokenOrder.model_validate_json(whole_body() or "{}")
-    except ValidationError as error:
-        faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
-        raise HTTPError(422, detail={"json": faults}) from error
-    return current_controller().issue_token(name, order.expires, author=caller())
+    return current_controller().issue_token(name, _token_order().expires, author=caller())
+
+
+@blueprint.post(f"{PREFIX}/switches/<name>/replace")
+@requires(UserRole.OPERATOR)
+@blueprint.output(Replacement, status_code=201)
+def replace_switch(name: str) -> Any:
+    """Revoke a switch, and make a token for the hardware that takes its place"""
+    return current_controller().replace_switch(name, _token_order().expires, author=caller())
 
 
 @blueprint.post(f"{PREFIX}/switches/<name>/revoke")
@@ -102,21 +102,28 @@ def enrol() -> Response:
     This is what `hipwan-agent enroll` calls.
     """
     try:
-        reply = current_controller().enrol(decode(EnrolmentRequest, whole_body()))
+        enrolment = decode(EnrolmentRequest, whole_body())
     except ChannelError as error:
         raise MalformedError(f"this is not an enrolment request: {ascii(str(error))[1:-1]}") from error
-    except RefusedError as error:
-        _log.warning("refused an enrolment from %s: %s", request.remote_addr, error)
-        raise
-    return Response(encode(reply), content_type=JSON)
+    return Response(
+        encode(current_controller().enrol(enrolment, str(request.remote_addr))), content_type=JSON
+    )
 
 
 def describe_bodies(spec: dict[str, Any]) -> None:
     """Add the bodies that APIFlask cannot see, because they are raw or optional."""
-    paths = spec["paths"]
-    paths[f"{PREFIX}/switches/{{name}}/tokens"]["post"]["requestBody"] = {
-        "content": {JSON: {"schema": TokenOrder.model_json_schema()}}
-    }
+    for action in ("tokens", "replace"):
+        spec["paths"][f"{PREFIX}/switches/{{name}}/{action}"]["post"]["requestBody"] = {
+            "content": {JSON: {"schema": TokenOrder.model_json_schema()}}
+        }
+
+
+def _token_order() -> TokenOrder:
+    try:
+        return TokenOrder.model_validate_json(whole_body() or "{}")
+    except ValidationError as error:
+        faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
+        raise HTTPError(422, detail={"json": faults}) from error
 
 
 def whole_body() -> bytes:

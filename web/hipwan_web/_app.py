@@ -5,10 +5,12 @@ from typing import Any
 
 from apiflask import APIFlask
 from flask import Response, request
+from flask.json.provider import DefaultJSONProvider
+from pydantic_core import from_json
 
 from hipwan_controller.service import Controller, UserRole
 from hipwan_web import _api, _auth, _context, _errors, _login, _pages
-from hipwan_web._rest import changes, diagnosis
+from hipwan_web._rest import accounts, changes, diagnosis, monitoring
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -19,6 +21,14 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+class _StrictJson(DefaultJSONProvider):
+    sort_keys = False
+
+    def loads(self, s: str | bytes, **kwargs: Any) -> Any:
+        """The standard parser overflows the stack on deep nesting, and lets half a character through."""
+        return from_json(s, allow_inf_nan=False)
 
 
 def create_app(controller: Controller) -> APIFlask:
@@ -32,10 +42,10 @@ def create_app(controller: Controller) -> APIFlask:
     )
     app.config["MAX_CONTENT_LENGTH"] = 64 << 10
     app.config["SPEC_DECORATORS"] = [_auth.requires(UserRole.VIEWER)]
-    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.json = _StrictJson(app)
     _context.attach(app, controller)
     _errors.install(app)
-    rest = (_api.blueprint, changes.blueprint, diagnosis.blueprint)
+    rest = (_api.blueprint, accounts.blueprint, monitoring.blueprint, changes.blueprint, diagnosis.blueprint)
     _login.install(app, controller, without_cookies=rest)
     for blueprint in (*rest, _login.blueprint, _pages.blueprint):
         app.register_blueprint(blueprint)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import wraps
+from inspect import cleandoc
 from typing import Any, TypeVar, cast
 
 from apiflask import HTTPTokenAuth
@@ -33,6 +34,7 @@ def requires(role: UserRole) -> Callable[[_View], _View]:
             return view(*args, **kwargs)
 
         vars(guarded)["required_role"] = role
+        guarded.__doc__ = f"{cleandoc(view.__doc__ or '')}\n\nNeeds the role {role}."
         return cast(_View, APIScaffold().auth_required(bearer)(guarded))
 
     return guard

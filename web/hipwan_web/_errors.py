@@ -15,6 +15,7 @@ from hipwan_controller.service import (
     PreconditionError,
     RefusedError,
     StoreError,
+    ThrottledError,
     UnknownError,
 )
 from hipwan_web._schemas import FileProblem, ProblemDetails
@@ -22,9 +23,15 @@ from hipwan_web._schemas import FileProblem, ProblemDetails
 _log = logging.getLogger(__name__)
 
 _PROBLEM_JSON = "application/problem+json"
-_REFUSALS = {DeniedError: 403, UnknownError: 404, ConflictError: 409, PreconditionError: 412}
+_REFUSALS = {
+    DeniedError: 403,
+    UnknownError: 404,
+    ConflictError: 409,
+    PreconditionError: 412,
+    ThrottledError: 429,
+}
 _DETAILS = {
-    401: 'the API token is missing or wrong; send "Authorization: Bearer $HIPWAN_TOKEN"',
+    401: 'the API token is missing, wrong or expired; send "Authorization: Bearer $HIPWAN_TOKEN"',
     404: "there is nothing at this address",
     413: "the request is too large",
     500: "the controller failed; its log has the cause",
@@ -76,7 +83,10 @@ def _bad_file(error: IntentError) -> Response:
 
 def _refusal(error: RefusedError) -> Response:
     status = next((status for kind, status in _REFUSALS.items() if isinstance(error, kind)), 400)
-    return _answer(status, str(error))
+    response = _answer(status, str(error))
+    if isinstance(error, ThrottledError):
+        response.headers["Retry-After"] = str(error.wait)
+    return response
 
 
 def _store_failure(error: StoreError) -> Response:
@@ -86,6 +96,6 @@ def _store_failure(error: StoreError) -> Response:
 
 def _answer(status: int, detail: str, problems: list[FileProblem] | None = None) -> Response:
     problem = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail, problems=problems)
-    if request.path.startswith("/api/"):
+    if request.path.startswith(("/api/", "/metrics", "/healthz")):
         return Response(problem.model_dump_json(exclude_none=True), status, content_type=_PROBLEM_JSON)
     return Response(render_template("error.html", problem=problem), status)

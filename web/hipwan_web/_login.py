@@ -1,36 +1,41 @@
 """Logging in and out of the pages."""
 
-import logging
-import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from apiflask import APIBlueprint
-from flask import Blueprint, Flask, current_app, redirect, render_template, request, session, url_for
+from flask import Blueprint, Flask, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import LoginManager, UserMixin, current_user, login_user, logout_user
 from flask_wtf.csrf import CSRFError, CSRFProtect
 
-from hipwan_controller.service import Controller
+from hipwan_controller.service import (
+    Challenge,
+    Controller,
+    PreconditionError,
+    Principal,
+    RefusedError,
+    ThrottledError,
+)
 from hipwan_web._context import current_controller
-from hipwan_web._throttle import Throttle
 
-_log = logging.getLogger(__name__)
-
-_THROTTLE = "hipwan.throttle"
+_CHALLENGE = "challenge"
 
 blueprint = APIBlueprint("login", __name__, enable_openapi=False)
 
 
 @dataclass
-class _Operator(UserMixin):  # type: ignore[misc]
-    name: str
-    login: str = field(repr=False)
+class _Visitor(UserMixin):  # type: ignore[misc]
+    principal: Principal
 
-    def get_id(self) -> str:
+    @property
+    def name(self) -> str:
+        return self.principal.name
+
+    def get_id(self) -> str | None:
         """The cookie names a login and not a user, so that logging out also ends every copy of it."""
-        return self.login
+        return self.principal.login
 
 
 def install(app: Flask, controller: Controller, *, without_cookies: Iterable[Blueprint]) -> None:
@@ -47,9 +52,8 @@ def install(app: Flask, controller: Controller, *, without_cookies: Iterable[Blu
         protection.exempt(exempt)
     app.register_error_handler(CSRFError, _stale_form)
     logins = LoginManager(app)
-    logins.user_loader(_operator)
+    logins.user_loader(_visitor)
     logins.unauthorized_handler(lambda: redirect(url_for("login.show_form")))
-    app.extensions[_THROTTLE] = Throttle()
 
 
 @blueprint.get("/login")
@@ -59,39 +63,47 @@ def show_form() -> ResponseReturnValue:
 
 @blueprint.post("/login")
 def log_in() -> ResponseReturnValue:
-    throttle: Throttle = current_app.extensions[_THROTTLE]
-    address = str(request.remote_addr)
-    if wait := throttle.attempt(address, time.monotonic()):
-        return _form(f"Too many attempts. Try again in {wait} s."), 429, {"Retry-After": str(wait)}
-    name, password = request.form.get("username", "").strip(), request.form.get("password", "").strip()
-    login = current_controller().accounts.log_in(name, password, datetime.now(UTC))
-    if login is None:
-        # Not the name: people type passwords there.
-        _log.warning("refused a login from %s", address)
-        return _form("Wrong user name or password."), 403
-    _log.info("%s logged in from %s", name, address)
-    throttle.forgive(address)
+    logins, form = current_controller().logins, request.form
+    address, now = str(request.remote_addr), datetime.now(UTC)
+    try:
+        if "code" in form:
+            outcome: Principal | Challenge = logins.answer(
+                session.get(_CHALLENGE, ""), form["code"], address=address, now=now
+            )
+        else:
+            outcome = logins.log_in(
+                form.get("username", ""), form.get("password", ""), address=address, now=now
+            )
+    except ThrottledError as error:
+        text = f"Too many attempts. Try again in {error.wait} s."
+        return _form(text, asks_code="code" in form), 429, {"Retry-After": str(error.wait)}
+    except RefusedError as error:
+        asks_code = "code" in form and not isinstance(error, PreconditionError)
+        return _form(f"{str(error).capitalize()}.", asks_code=asks_code), 403
+    if isinstance(outcome, Challenge):
+        session[_CHALLENGE] = outcome.secret
+        return _form(asks_code=True)
     session.clear()
-    login_user(_Operator(name, login))
+    login_user(_Visitor(outcome))
     return redirect(url_for("pages.switches"), 303)
 
 
 @blueprint.post("/logout")
 def log_out() -> ResponseReturnValue:
     if current_user.is_authenticated:
-        current_controller().accounts.log_out(current_user.login)
+        current_controller().logins.log_out(current_user.get_id())
     logout_user()
     return redirect(url_for("login.show_form"), 303)
 
 
-def _operator(login: str) -> _Operator | None:
-    name = current_controller().accounts.owner_of_login(login, datetime.now(UTC))
-    return _Operator(name, login) if name else None
+def _visitor(login: str) -> _Visitor | None:
+    principal = current_controller().logins.holder_of(login, datetime.now(UTC))
+    return _Visitor(principal) if principal else None
 
 
 def _stale_form(_error: Exception) -> ResponseReturnValue:
     return _form("That form had expired, or came from another site. Nothing was done."), 400
 
 
-def _form(error: str | None = None) -> str:
-    return render_template("login.html", error=error)
+def _form(error: str | None = None, *, asks_code: bool = False) -> str:
+    return render_template("login.html", error=error, asks_code=asks_code)

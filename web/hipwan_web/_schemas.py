@@ -11,7 +11,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _LONGEST_LIFETIME = timedelta(days=365)
 
 
-def _lifetime(text: object) -> timedelta:
+def parse_lifetime(text: object) -> timedelta:
     match = re.fullmatch(r"([0-9]{1,8})([smhd])", text) if isinstance(text, str) else None
     if not match:
         raise ValueError("write a number and one of s, m, h or d, as in 30d")
@@ -60,7 +60,7 @@ class AclQuery(_Input):
 
 
 class TokenOrder(_Input):
-    expires: Annotated[timedelta, PlainValidator(_lifetime, json_schema_input_type=str)] = Field(
+    expires: Annotated[timedelta, PlainValidator(parse_lifetime, json_schema_input_type=str)] = Field(
         default_factory=lambda: timedelta(days=30),
         description="A number and s, m, h or d. The default is 30d.",
     )
@@ -70,6 +70,12 @@ class IssuedToken(_Output):
     token: str
     expires_at: datetime
     already_enrolled: bool = Field(description="If so, the token is good only for the same identity.")
+
+
+class Replacement(Revoked):
+    token: str = Field(description="For the new hardware.")
+    expires_at: datetime
+    warnings: list[str] = Field(description="The firewall rules that name the old HIT.")
 
 
 class FileProblem(_Output):

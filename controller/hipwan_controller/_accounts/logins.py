@@ -1,83 +1,132 @@
-"""Who may operate the controller: users, their API tokens and their logins."""
+"""Logging in: a password, then perhaps a code."""
 
+import logging
 import threading
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from argon2 import PasswordHasher
-from argon2.exceptions import VerificationError
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
+from hipwan_controller._accounts import totp
+from hipwan_controller._accounts.passwords import is_password
+from hipwan_controller._accounts.roles import Principal, UserRole
+from hipwan_controller._accounts.throttle import Throttle, client_at
+from hipwan_controller._accounts.users import find_user
+from hipwan_controller._audit import Audit
+from hipwan_controller._refusals import DeniedError, PreconditionError
 from hipwan_controller._secrets import digest, new_secret
 from hipwan_controller._store.database import Database
-from hipwan_controller._store.tables import ApiTokenRow, LoginRow, UserRow
+from hipwan_controller._store.tables import LoginRow, UserRow
+
+_log = logging.getLogger(__name__)
 
 _LOGIN_LIFETIME = timedelta(hours=12)
+_CHALLENGE_LIFETIME = timedelta(minutes=5)
 
 
-class Accounts:
-    def __init__(self, database: Database) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Challenge:
+    """The password was right, and a code must follow."""
+
+    secret: str = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _HalfWay:
+    name: str
+    password_hash: str
+    expires_at: datetime
+
+
+class Logins:
+    def __init__(self, database: Database, audit: Audit) -> None:
         self._database = database
-        self._hasher = PasswordHasher()
-        # Each hash takes 64 MiB, and strangers can ask for one.
-        self._one_hash_at_a_time = threading.Lock()
+        self._audit = audit
+        # By address, so that a stranger cannot lock a user out.
+        self._password_guesses = Throttle(timedelta(minutes=1))
+        # By user, since six digits would soon fall to many addresses. Only the password leads here.
+        self._code_guesses = Throttle(timedelta(minutes=15))
+        self._half_way: dict[str, _HalfWay] = {}
+        self._lock = threading.Lock()
 
-    def exists(self, name: str) -> bool:
-        return self._user(name) is not None
-
-    def reset(self, name: str, *, password: str, api_token: str, now: datetime) -> None:
-        """Make these the only credentials of a user, who is added if new, and end that user's logins."""
-        password_hash = self._hasher.hash(password)
-        with self._database.writing() as session:
-            user = session.scalar(select(UserRow).filter_by(name=name)) or UserRow(name=name, created_at=now)
-            user.password_hash, user.role = password_hash, "admin"
-            session.add(user)
-            session.flush()
-            session.execute(delete(ApiTokenRow).filter_by(user_id=user.id))
-            session.execute(delete(LoginRow).filter_by(user_id=user.id))
-            session.add(
-                ApiTokenRow(
-                    digest=digest(api_token), user=user, created_at=now, name="admin.env", role="admin"
-                )
-            )
-
-    def owner_of_api_token(self, token: str) -> str | None:
+    def log_in(self, name: str, password: str, *, address: str, now: datetime) -> Principal | Challenge:
+        """Raises `DeniedError` or `ThrottledError`."""
+        self._password_guesses.attempt(client_at(address), now)
         with self._database.reading() as session:
-            row = session.scalar(select(ApiTokenRow).filter_by(digest=digest(token)))
-            return row.user.name if row else None
-
-    def log_in(self, name: str, password: str, now: datetime) -> str | None:
-        """The secret of a new login, or None if the name or the password is wrong."""
-        user = self._user(name)
-        if not self._is_password_of(user, password) or user is None:
-            return None
+            user = find_user(session, name.strip().lower())
+        if not is_password(password, user.password_hash if user else None) or user is None:
+            # Not a name that is nobody's: people type passwords there.
+            raise self._refuse(user.name if user else "", address, "wrong user name or password")
+        self._password_guesses.forgive(client_at(address))
+        proof = _HalfWay(
+            name=user.name, password_hash=user.password_hash, expires_at=now + _CHALLENGE_LIFETIME
+        )
+        with self._database.writing() as session:
+            user = _still_proven(session, proof, now)
+            if not totp.is_required(user):
+                return self._admit(session, user, address, now)
         secret = new_secret()
+        with self._lock:
+            self._half_way = {key: held for key, held in self._half_way.items() if held.name != user.name}
+            self._half_way[digest(secret)] = proof
+        return Challenge(secret=secret)
+
+    def answer(self, challenge: str, code: str, *, address: str, now: datetime) -> Principal:
+        """Raises `DeniedError`, `ThrottledError`, or `PreconditionError` if the password is needed again."""
+        with self._lock:
+            proof = self._half_way.get(digest(challenge))
+        if proof is None:
+            raise _lapsed()
+        self._code_guesses.attempt(proof.name, now)
         with self._database.writing() as session:
-            session.execute(delete(LoginRow).where(LoginRow.expires_at <= now))
-            session.add(LoginRow(digest=digest(secret), user_id=user.id, expires_at=now + _LOGIN_LIFETIME))
-        return secret
+            user = _still_proven(session, proof, now)
+            if totp.spend(user, code, now):
+                self._code_guesses.forgive(user.name)
+                with self._lock:
+                    self._half_way.pop(digest(challenge), None)
+                return self._admit(session, user, address, now)
+        raise self._refuse(user.name, address, "wrong code, or one that was already used")
 
-    def owner_of_login(self, secret: str, now: datetime) -> str | None:
+    def holder_of(self, login: str, now: datetime) -> Principal | None:
         with self._database.reading() as session:
-            row = session.get(LoginRow, digest(secret))
-            return row.user.name if row and now < row.expires_at else None
+            row = session.get(LoginRow, digest(login))
+            return _principal(row.user, login) if row and now < row.expires_at else None
 
-    def log_out(self, secret: str) -> None:
+    def log_out(self, login: str) -> None:
         with self._database.writing() as session:
-            session.execute(delete(LoginRow).filter_by(digest=digest(secret)))
+            if row := session.get(LoginRow, digest(login)):
+                self._audit.record(row.user.name, "login.end", row.user.name, session=session)
+                session.delete(row)
 
-    def _user(self, name: str) -> UserRow | None:
-        if not name.isprintable():
-            return None
-        with self._database.reading() as session:
-            return session.scalar(select(UserRow).filter_by(name=name))
+    def _admit(self, session: Session, user: UserRow, address: str, now: datetime) -> Principal:
+        secret = new_secret()
+        user.last_login_at = now
+        session.execute(delete(LoginRow).where(LoginRow.expires_at <= now))
+        session.add(LoginRow(digest=digest(secret), user_id=user.id, expires_at=now + _LOGIN_LIFETIME))
+        self._audit.record(user.name, "login.begin", user.name, f"from {address}", session)
+        _log.info("%s logged in from %s", user.name, address)
+        return _principal(user, secret)
 
-    def _is_password_of(self, user: UserRow | None, password: str) -> bool:
-        with self._one_hash_at_a_time:
-            if user is None:
-                # Take as long as for a real user, so that the delay does not tell which names exist.
-                self._hasher.hash(password)
-                return False
-            try:
-                return self._hasher.verify(user.password_hash, password)
-            except VerificationError:
-                return False
+    def _refuse(self, name: str, address: str, cause: str) -> DeniedError:
+        _log.warning("refused a login from %s", address)
+        self._audit.record_stranger("login.refuse", name, f"from {address}: {cause}")
+        return DeniedError(cause)
+
+
+def _still_proven(session: Session, proof: _HalfWay, now: datetime) -> UserRow:
+    """The password may have been changed since it was shown."""
+    user = session.scalar(
+        select(UserRow).filter_by(name=proof.name, password_hash=proof.password_hash).with_for_update()
+    )
+    if user is None or proof.expires_at <= now:
+        raise _lapsed()
+    return user
+
+
+def _lapsed() -> PreconditionError:
+    return PreconditionError("that login has lapsed; give your password again")
+
+
+def _principal(user: UserRow, login: str) -> Principal:
+    return Principal(name=user.name, role=UserRole(user.role), login=login)
