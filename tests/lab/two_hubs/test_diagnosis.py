@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import pytest
 
 from hipwan_lab import _rest
+from hipwan_lab._error import LabError
 from tests.lab.running import PATIENCE
 from tests.lab.traffic import Pings, frame, mac_of, reach
 from tests.lab.two_hubs.test_routing import CAMERA, RECORDER, V4, V6, office
@@ -102,6 +103,23 @@ def test_the_fate_of_a_routed_packet(lab, dst, more, sentence):
 def test_a_false_source_is_dropped(lab):
     sentence = fate(lab, "198.19.9.9", RECORDER[V4], switch="ohio", network="office")
     assert sentence == "dropped at ohio: the source is false, since 198.19.9.9 is not behind port lan1"
+
+
+@pytest.mark.parametrize(
+    ("path", "refusal"),
+    [
+        ("trace?src=198.18.0.1&dst=::1", "two IP versions"),
+        ("trace?src=::2&dst=::1&switch=ohoi", "did you mean"),
+        ("trace?src=::2&dst=::1&switch=west", "no such port"),
+        ("trace?src=::2&dst=::1&port=70000", "65535"),
+        ("find?address=plc", "not an address"),
+        ("find?address=::1&network=", "not defined"),
+        ("switches/nowhere/hosts", "not defined"),
+    ],
+)
+def test_a_question_that_makes_no_sense_is_refused(lab, path, refusal):
+    with pytest.raises(LabError, match=refusal):
+        _rest.call(lab.lab, "GET", path)
 
 
 def test_a_host_is_found_by_mac_or_ip(lab, macs):
