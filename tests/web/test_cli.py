@@ -79,6 +79,9 @@ def test_wait_ends_when_enrolled_switches_catch_up_or_names_those_that_lag(share
         slow_reports(revision=revision + 1)
         assert "Every enrolled switch runs it (2)" in waiting.result().stdout
 
+        newer = shared.hipwan("apply", "-", "--wait", "--timeout", "1", stdin=text)
+        assert newer.stderr.startswith(f"0 of 3 switches run revision {revision + 2}.\n")
+
 
 def test_status_shows_switches_broken_tunnels_and_alarms(shared):
     shared.apply("switches: {core: {role: hub}, mill}")

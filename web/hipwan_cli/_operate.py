@@ -1,45 +1,14 @@
-"""The commands for the intent, the status and enrolment."""
+"""The commands for the export, the status and enrolment."""
 
 import json
 import sys
 from datetime import datetime
-from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
 import click
 
 from hipwan_cli._client import Client, switch_path
-from hipwan_cli._output import CommandError, json_option, print_json, printable
+from hipwan_cli._output import CommandError, json_option, print_json
 from hipwan_cli._status_text import render_status
-from hipwan_cli._waiting import timeout_option, watch_switches
-
-
-@click.command()
-@click.argument("file")
-@click.option("--wait", is_flag=True, help="Return only when every enrolled switch runs the revision.")
-@timeout_option
-@json_option
-def apply(file: str, wait: bool, timeout: int, as_json: bool) -> None:
-    """Make a network file the whole intent.
-
-    FILE is YAML or JSON; - is standard input. A file with any fault changes nothing.
-    """
-    data = _read(file)
-    client = Client()
-    query = urlencode({"filename": "stdin" if file == "-" else click.format_filename(file)})
-    applied = client.call("PUT", f"/intent?{query}", data)
-    if not as_json:
-        outcome = "Applied as" if applied["changed"] else "No change; the intent is still"
-        click.echo(f"{outcome} revision {applied['revision']}.")
-    for warning in applied["warnings"]:
-        click.echo(f"hipwan: warning: {printable(warning)}", err=True)
-    if wait:
-        count = _wait_for_switches(client, applied, timeout)
-        if not as_json:
-            click.echo(f"Every enrolled switch runs it ({count})." if count else "No switch is enrolled yet.")
-    if as_json:
-        print_json(applied)
 
 
 @click.command()
@@ -104,36 +73,3 @@ def revoke(switch: str, yes: bool, as_json: bool) -> None:
         click.echo(f"{switch} is not enrolled, so there is no identity to bar.")
     if revoked["voided_tokens"]:
         click.echo(f"Its unused tokens are void ({revoked['voided_tokens']}).")
-
-
-def _read(file: str) -> bytes:
-    try:
-        return sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    except OSError as error:
-        raise CommandError(f"cannot read {file}: {error.strerror}; name a network file") from error
-
-
-def _wait_for_switches(client: Client, applied: dict[str, Any], timeout: int) -> int:
-    """Return how many switches are enrolled, once none of them lags."""
-    revision = applied["revision"]
-    for switches in watch_switches(client, timeout, done=f"revision {revision} is stored", facts=applied):
-        enrolled = [switch for switch in switches if switch["enrolled"]]
-        lagging = [switch for switch in enrolled if not _runs(switch, revision)]
-        if not lagging:
-            return len(enrolled)
-    raise CommandError(
-        f"after {timeout} s, revision {revision} is stored but does not run on "
-        f"{', '.join(map(_why_lagging, lagging))}; see `hipwan status`",
-        {**applied, "lagging": [switch["name"] for switch in lagging]},
-    )
-
-
-def _runs(switch: dict[str, Any], revision: int) -> bool:
-    return switch["revision"] is not None and switch["revision"] >= revision
-
-
-def _why_lagging(switch: dict[str, Any]) -> str:
-    if not switch["online"]:
-        return f"{switch['name']} (offline)"
-    held = "no revision yet" if switch["revision"] is None else f"at revision {switch['revision']}"
-    return f"{switch['name']} ({held})"

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from hipwan_controller.intent._explain import explain
 from hipwan_controller.intent._problems import IntentError, KeyPath, Problem
-from hipwan_controller.intent._tree import Node, UnreadableError, read_tree
+from hipwan_controller.intent._tree import Node, UnreadableError, Value, read_tree
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -21,6 +21,14 @@ class Document:
         self.filename = filename
         self.text = text
         self._root = root
+
+    @classmethod
+    def unread(cls, filename: str, text: str) -> "Document":
+        """A stored file whose intent is known, and which a later release may no longer be able to read."""
+        return cls(filename, text, Node(1, None))
+
+    def plain(self) -> Value:
+        return self._root.plain()
 
     def validate(self, model: type[_Model]) -> _Model:
         """The whole file as a `model`."""
@@ -69,6 +77,17 @@ def read_document(data: bytes, filename: str) -> Document:
     except UnreadableError as error:
         raise IntentError([Problem(filename=filename, line=error.line, message=str(error))]) from None
     return Document(filename, text, root)
+
+
+def read_value(data: bytes, filename: str) -> Value:
+    """Read a part of a network file, in YAML or JSON, under the same rules and limits as a whole one."""
+    try:
+        value = read_tree(_decoded(data)).plain()
+        if value is None:
+            raise UnreadableError(1, 'there is no value; for one with nothing in it, write "{}" or "[]"')
+    except UnreadableError as error:
+        raise IntentError([Problem(filename=filename, line=error.line, message=str(error))]) from None
+    return value
 
 
 def _decoded(data: bytes) -> str:

@@ -169,6 +169,10 @@ def _span(text: str) -> range:
     return range(first, last + 1)
 
 
-Addresses = Annotated[tuple[Prefix, ...], PlainValidator(_addresses, json_schema_input_type=list[str])]
-Protocols = Annotated[tuple[int, ...], PlainValidator(_protocols, json_schema_input_type=list[str])]
-Ports = Annotated[tuple[range, ...], PlainValidator(_ports, json_schema_input_type=list[str])]
+Addresses = Annotated[tuple[Prefix, ...], PlainValidator(_addresses, json_schema_input_type=str | list[str])]
+Protocols = Annotated[
+    tuple[int, ...], PlainValidator(_protocols, json_schema_input_type=int | str | list[int | str])
+]
+Ports = Annotated[
+    tuple[range, ...], PlainValidator(_ports, json_schema_input_type=int | str | list[int | str])
+]

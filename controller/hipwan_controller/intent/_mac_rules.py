@@ -146,4 +146,4 @@ def _rule_vlan(given: object) -> int:
 
 Mac = Annotated[MacPattern, PlainValidator(_pattern, json_schema_input_type=str)]
 EtherType = Annotated[int | None, PlainValidator(_ethertype, json_schema_input_type=str)]
-RuleVlan = Annotated[int | None, PlainValidator(_rule_vlan, json_schema_input_type=str)]
+RuleVlan = Annotated[int | None, PlainValidator(_rule_vlan, json_schema_input_type=int | str)]

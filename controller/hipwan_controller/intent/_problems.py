@@ -18,6 +18,8 @@ class Problem:
     message: str
     path: KeyPath = ()
     """The keys and list positions that lead to the fault. Empty if the file could not be read that far."""
+    relative_path: KeyPath | None = None
+    """After an edit, the path from the value that was edited. None if the fault lies outside it."""
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.line}: {self.message}"

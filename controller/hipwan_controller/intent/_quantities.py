@@ -63,7 +63,7 @@ def _within(read: Callable[[str], Fraction | None], lowest: str, highest: str, f
             raise ValueError(f"{refusal}; it must be from {lowest} to {highest}")
         return round(value)
 
-    return PlainValidator(validate, json_schema_input_type=str)
+    return PlainValidator(validate, json_schema_input_type=str if read("1") is None else int | str)
 
 
 def vlan_id(given: object) -> int:
@@ -103,5 +103,5 @@ BitRate = Annotated[int, _within(_bits_a_second, "64kbit", "100gbit", _BITS)]
 FrameRate = Annotated[int, _within(_frames_a_second, "1", "10000000", 'frames a second, as in "100pps"')]
 MacCount = Annotated[int, _within(_count, "1", "1000000", "a whole number")]
 Preference = Annotated[int, _within(_count, "1", "1000", "a whole number; the lowest wins")]
-Vlan = Annotated[int, PlainValidator(vlan_id, json_schema_input_type=str)]
-Trunk = Annotated[tuple[int, ...], PlainValidator(_trunk, json_schema_input_type=list[str])]
+Vlan = Annotated[int, PlainValidator(vlan_id, json_schema_input_type=int | str)]
+Trunk = Annotated[tuple[int, ...], PlainValidator(_trunk, json_schema_input_type=int | str | list[int | str])]

@@ -106,7 +106,7 @@ def _next_hop(given: object) -> Address:
     return bare.ip
 
 
-Gateways = Annotated[tuple[Gateway, ...], PlainValidator(_gateways, json_schema_input_type=list[str])]
+Gateways = Annotated[tuple[Gateway, ...], PlainValidator(_gateways, json_schema_input_type=str | list[str])]
 Destination = Annotated[Prefix | None, PlainValidator(_destination, json_schema_input_type=str)]
 """None is the default route, of whichever family the next hop has."""
 NextHop = Annotated[Address, PlainValidator(_next_hop, json_schema_input_type=str)]

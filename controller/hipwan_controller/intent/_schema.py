@@ -39,7 +39,12 @@ def _at_most(limit: int, things: str) -> BeforeValidator:
     return BeforeValidator(count)
 
 
-_Names = Annotated[list[Name], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+_Names = Annotated[
+    list[Name],
+    BeforeValidator(
+        lambda given: [given] if isinstance(given, str) else given, json_schema_input_type=str | list[str]
+    ),
+]
 
 
 class _Entry(BaseModel):

@@ -7,6 +7,7 @@ The tree is built from the parser's events, not by a YAML loader. So a scalar st
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -22,13 +23,13 @@ from ruamel.yaml.events import (
 from ruamel.yaml.reader import ReaderError
 
 from hipwan_controller.intent._problems import quote
+from hipwan_controller.intent._screening import excess, first_excess
 
-_MAX_DEPTH = 32
-_MAX_VALUES = 500_000
+Value: TypeAlias = dict[str, "Value"] | list["Value"] | str | None
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _TAGS = {None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
-_MERGE_KEY = "<<"
+MERGE_KEY = "<<"
 _INDENT_AND_REST = re.compile(r"^([ \t]*+(?=[^\s#]))?(.*)$", re.MULTILINE)
 
 
@@ -47,7 +48,7 @@ class Node:
     """How many values it holds once aliases are spelt out."""
     height: int = 0
 
-    def plain(self) -> object:
+    def plain(self) -> Value:
         if isinstance(self.value, dict):
             return {key: child.plain() for key, child in self.value.items()}
         if isinstance(self.value, list):
@@ -64,8 +65,10 @@ class Node:
 
 def read_tree(text: str) -> Node:
     text = _with_plain_spaces(text)
+    if found := first_excess(text):
+        raise UnreadableError(*found)
     try:
-        return _Builder(YAML(typ="safe", pure=True).parse(text)).only_document()
+        return _Builder(_parse(text)).only_document()
     except MarkedYAMLError as error:
         raise _syntax_error(error) from error
     except ReaderError as error:
@@ -78,9 +81,20 @@ def read_tree(text: str) -> Node:
         raise UnreadableError(1, "not valid YAML: check any %YAML line and \\U escapes") from error
 
 
+def events_of(text: str) -> Iterator[Event]:
+    return _parse(_with_plain_spaces(text))
+
+
+def _parse(text: str) -> Iterator[Event]:
+    events: Iterator[Event] = YAML(typ="safe", pure=True).parse(text)
+    return events
+
+
 def _with_plain_spaces(text: str) -> str:
     """Make a space of what looks like one. Tabs that indent are kept, since their width is a guess."""
     text = re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ")
+    if "\t" not in text:
+        return text
     return _INDENT_AND_REST.sub(lambda line: (line[1] or "") + line[2].replace("\t", " "), text)
 
 
@@ -126,8 +140,7 @@ class _Builder:
         if event.tag not in _TAGS:
             raise UnreadableError(_line(event), f"the tag {quote(str(event.tag))} has no meaning here")
         if isinstance(event, ScalarEvent):
-            is_null = not event.style and not event.tag and event.value in _NULLS
-            node = Node(_line(event), None if is_null else _text(event))
+            node = Node(_line(event), scalar_of(event))
         elif isinstance(event, SequenceStartEvent):
             node = _collection(event, [self._node(item, depth + 1) for item in self._members()])
         else:
@@ -145,7 +158,7 @@ class _Builder:
         for event in self._members():
             key = self._node(event, depth).value
             if isinstance(event, ScalarEvent):
-                key = _text(event)
+                key = text_of(event)
             if not isinstance(key, str):
                 raise UnreadableError(_line(event), "a key must be a single word, not a list or a mapping")
             if key in entries:
@@ -153,7 +166,7 @@ class _Builder:
                     _line(event), f"{quote(key)} is already given on line {entries[key].line}; keep one"
                 )
             entries[key] = replace(self._node(next(self._events), depth), line=_line(event))
-        merge = entries.pop(_MERGE_KEY, None)
+        merge = entries.pop(MERGE_KEY, None)
         return _merged(merge) | entries if merge else entries
 
     def _alias(self, event: AliasEvent, depth: int) -> Node:
@@ -165,10 +178,8 @@ class _Builder:
 
     def _count(self, event: Event, *, values: int, depth: int) -> None:
         self._values += values
-        if depth > _MAX_DEPTH:
-            raise UnreadableError(_line(event), f"nested more than {_MAX_DEPTH} levels deep")
-        if self._values > _MAX_VALUES:
-            raise UnreadableError(_line(event), f"more than {_MAX_VALUES:,} values, with aliases spelt out")
+        if message := excess(values=self._values, depth=depth):
+            raise UnreadableError(_line(event), message)
 
 
 def _collection(start: Event, members: dict[str, Node] | list[Node]) -> Node:
@@ -185,12 +196,16 @@ def _merged(merge: Node) -> dict[str, Node]:
     entries: dict[str, Node] = {}
     for source in merge.value if isinstance(merge.value, list) else [merge]:
         if not isinstance(source.value, dict):
-            raise UnreadableError(merge.line, f'"{_MERGE_KEY}" takes a mapping or a list of mappings')
+            raise UnreadableError(merge.line, f'"{MERGE_KEY}" takes a mapping or a list of mappings')
         entries = source.value | entries
     return entries
 
 
-def _text(event: ScalarEvent) -> str:
+def scalar_of(event: ScalarEvent) -> str | None:
+    return None if not event.style and not event.tag and event.value in _NULLS else text_of(event)
+
+
+def text_of(event: ScalarEvent) -> str:
     """JSON writes a character beyond U+FFFF as two escapes, which the parser leaves apart."""
     return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
