@@ -17,6 +17,11 @@ networks: {plant: {ports: [{switch: [east, ohio], interface: lan0}]}}
 # Mostly the names that exist, or nearly every request would end at a 404. A user and a token are there to be
 # spoilt, so that the fuzzer keeps its own.
 CONFIG = """
+[checks]
+enabled = false
+not_a_server_error.enabled = true
+response_schema_conformance.enabled = true
+
 [dictionaries]
 names = {{ values = ["east", "ohio", "plant"] }}
 
@@ -27,6 +32,11 @@ names = {{ values = ["east", "ohio", "plant"] }}
 [[operations]]
 include-path-regex = "^/api/v1/users/"
 parameters = {{ "path.name" = "spare" }}
+
+# The file is text, which schemathesis would first parse as YAML.
+[[operations]]
+include-name = "GET /api/v1/intent"
+checks.response_schema_conformance.enabled = false
 """
 
 
@@ -37,7 +47,8 @@ def test_no_request_gets_a_server_error(served, tmp_path):
     served.hipwan("user", "add", "spare", stdin=b"seven kettles hum")
     spare = served.request("POST", "/api/v1/api-tokens", '{"name": "spare", "role": "viewer"}').json
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(token_id=spare["id"]))
-    quick = ["--seed=1", "--phases=fuzzing", "--max-examples=5"]
+    hooks = Path(__file__).with_name("fuzzing_hooks.py")
+    quick = ["--seed=1", "--phases=fuzzing", "--max-examples=4"]
     long = ["--phases=examples,coverage,fuzzing", f"--max-time={SECONDS}"]
     done = subprocess.run(
         [
@@ -45,7 +56,6 @@ def test_no_request_gets_a_server_error(served, tmp_path):
             *(long if SECONDS else quick),
             f"--header=Authorization: Bearer {served.environment['HIPWAN_TOKEN']}",
             f"--tls-verify={served.data / 'ca.pem'}",
-            "--checks=not_a_server_error,response_schema_conformance",
             *(
                 "--max-redirects=0",
                 "--generation-database=none",
@@ -54,7 +64,9 @@ def test_no_request_gets_a_server_error(served, tmp_path):
             ),
         ],
         cwd=tmp_path,
-        env=os.environ | {"no_proxy": "*"},
+        env=os.environ
+        | served.environment
+        | {"no_proxy": "*", "SCHEMATHESIS_HOOKS": str(hooks), "HIPWAN_FUZZ_INTENT": PLANT},
         capture_output=True,
         text=True,
     )

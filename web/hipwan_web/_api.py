@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, decode, encode
 from hipwan_controller.service import AclReport, MalformedError, Status, UserRole
-from hipwan_web._auth import bearer as bearer
 from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
 from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Replacement, Revoked, TokenOrder

@@ -15,10 +15,10 @@ from hipwan_web._context import current_controller
 
 _View = TypeVar("_View", bound=Callable[..., Any])
 
-bearer = HTTPTokenAuth(description="An API token, such as the value of HIPWAN_TOKEN.")
+_bearer = HTTPTokenAuth(description="An API token, such as the value of HIPWAN_TOKEN.")
 
 
-@bearer.verify_token  # type: ignore[untyped-decorator]
+@_bearer.verify_token  # type: ignore[untyped-decorator]
 def _owner(token: str) -> str | None:
     g.principal = current_controller().api_tokens.bearer_of(token, datetime.now(UTC)) if token else None
     return caller() if g.principal else None
@@ -35,7 +35,7 @@ def requires(role: UserRole) -> Callable[[_View], _View]:
 
         vars(guarded)["required_role"] = role
         guarded.__doc__ = f"{cleandoc(view.__doc__ or '')}\n\nNeeds the role {role}."
-        return cast(_View, APIScaffold().auth_required(bearer)(guarded))
+        return cast(_View, APIScaffold().auth_required(_bearer)(guarded))
 
     return guard
 
