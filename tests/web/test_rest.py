@@ -127,7 +127,7 @@ def test_token_lasts_as_long_as_asked(shared, body, days):
         ("POST", TOKENS, json.dumps({"expires": "99999999d"}), 422, "to 365d"),
         ("POST", TOKENS, json.dumps({"expire": "1h"}), 422, "expire:"),
         ("POST", TOKENS, "{", 422, "Invalid JSON"),
-        ("PUT", f"{INTENT}?dry_run=1", "switches: {}", 422, "dry_run"),
+        ("PUT", f"{INTENT}?dryrun=1", "switches: {}", 422, "dryrun"),
         ("PUT", INTENT, None, 422, "the file is empty"),
         pytest.param("PUT", INTENT, "#" * (5 << 20), 422, "larger than 4 MiB", id="large file"),
         pytest.param("POST", ENROL_PATH, "#" * (1 << 20), 413, "too large", id="large enrolment"),
