@@ -1,8 +1,9 @@
 import pytest
 
+from tests.browsing import browser, page
 from tests.serving import Served, served
 
-__all__ = ["served"]
+__all__ = ["browser", "page", "served"]
 
 
 @pytest.fixture(scope="package")

@@ -47,8 +47,9 @@ def create_app(controller: Controller) -> APIFlask:
     _errors.install(app)
     rest = (_api.blueprint, accounts.blueprint, monitoring.blueprint, changes.blueprint, diagnosis.blueprint)
     _login.install(app, controller, without_cookies=rest)
-    for blueprint in (*rest, _login.blueprint, _pages.blueprint):
+    for blueprint in (*rest, _login.blueprint):
         app.register_blueprint(blueprint)
+    _pages.install(app)
     app.after_request(_add_headers)
     app.spec_processor(_complete_spec)
     return app

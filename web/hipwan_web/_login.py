@@ -58,7 +58,7 @@ def install(app: Flask, controller: Controller, *, without_cookies: Iterable[Blu
 
 @blueprint.get("/login")
 def show_form() -> ResponseReturnValue:
-    return redirect(url_for("pages.switches")) if current_user.is_authenticated else _form()
+    return redirect(url_for("overview.index")) if current_user.is_authenticated else _form()
 
 
 @blueprint.post("/login")
@@ -85,7 +85,7 @@ def log_in() -> ResponseReturnValue:
         return _form(asks_code=True)
     session.clear()
     login_user(_Visitor(outcome))
-    return redirect(url_for("pages.switches"), 303)
+    return redirect(url_for("overview.index"), 303)
 
 
 @blueprint.post("/logout")

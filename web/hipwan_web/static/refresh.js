@@ -37,7 +37,7 @@ function showStale(isStale) {
   live.classList.toggle("stale", isStale);
 }
 
-for (;;) {
+while (live) {
   await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));
   try {
     await refresh();

@@ -1,0 +1,8 @@
+from hipwan_web._pages.visitors import pages
+
+blueprint = pages("firewall")
+
+
+@blueprint.get("/firewall")
+def index() -> str:
+    raise NotImplementedError

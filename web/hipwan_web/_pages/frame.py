@@ -1,0 +1,46 @@
+"""What surrounds every page: the menu, and the notice of a revision on probation."""
+
+from dataclasses import dataclass
+
+from flask import Flask
+
+from hipwan_web._context import current_controller
+from hipwan_web._pages.listing import url_with
+from hipwan_web._pages.visitors import may
+
+
+@dataclass(frozen=True)
+class _Entry:
+    label: str
+    endpoint: str
+    role: str = "viewer"
+
+
+_MENU = {
+    "Watch": (
+        _Entry("Overview", "overview.index"),
+        _Entry("Switches", "switches.index"),
+        _Entry("Trace", "trace.index"),
+        _Entry("Alarms", "alarms.index"),
+    ),
+    "Configure": (
+        _Entry("Networks", "networks.index"),
+        _Entry("Firewall", "firewall.index"),
+        _Entry("History", "history.index"),
+    ),
+    "Manage": (
+        _Entry("Users", "users.index", "admin"),
+        _Entry("API tokens", "api_tokens.index", "admin"),
+        _Entry("Audit log", "audit.index", "admin"),
+        _Entry("API reference", "api_reference.index"),
+    ),
+}
+
+
+def install(app: Flask) -> None:
+    app.jinja_env.globals.update(
+        menu=_MENU,
+        may=may,
+        url_with=url_with,
+        probation=lambda: current_controller().changes.probation(),
+    )
