@@ -45,9 +45,9 @@ class RoutingTable:
             for prefix, parent in enclosing(self._within(outermost), own):
                 if parent and all(port.switch != switch for port in self.offers[prefix]):
                     enclosed[parent].append(prefix)
-        for prefixes in enclosed.values():
+        for inside, prefixes in enclosed.items():
             yield from _summarise(
-                [prefix for prefix, parent in enclosing(prefixes, prefixes) if parent is None]
+                inside, [prefix for prefix, parent in enclosing(prefixes, prefixes) if parent is None]
             )
 
     def _within(self, prefix: Prefix) -> Sequence[Prefix]:
@@ -74,7 +74,7 @@ def _position(prefix: Prefix) -> tuple[int, int, int]:
     return prefix.version, int(prefix.network_address), prefix.prefixlen
 
 
-def _summarise(disjoint: list[Prefix]) -> Iterator[Summary]:
+def _summarise(inside: Prefix, disjoint: list[Prefix]) -> Iterator[Summary]:
     """Start with one prefix for all, and keep halving whichever covers most that it should not."""
     groups = [_cover(disjoint)]
     while len(groups) < _MOST_SUMMARIES and (worst := max(groups, key=lambda group: group[0]))[0]:
@@ -83,7 +83,7 @@ def _summarise(disjoint: list[Prefix]) -> Iterator[Summary]:
         middle = int(cover.network_address) + cover.num_addresses // 2
         split = bisect_left(members, middle, key=lambda member: int(member.network_address))
         groups += _cover(members[:split]), _cover(members[split:])
-    return (Summary(cover, exact=not excess) for excess, cover, _ in groups)
+    return (Summary(cover, exact=not excess, inside=inside) for excess, cover, _ in groups)
 
 
 def _cover(members: list[Prefix]) -> tuple[int, Prefix, list[Prefix]]:

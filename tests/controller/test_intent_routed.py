@@ -101,9 +101,8 @@ ACCEPTED = {
     "four offers": [port("[east, ohio, idaho, utah]", "10.1.0.1/24", "redundancy_group: hall")],
     "nested subnets": [ohio(gateways="10.0.0.1/8"), idaho()],
     "nested subnet that both offer": [ohio("preference: 9", "10.2.0.9/8, 10.2.0.2/24"), idaho()],
-    "route within another's subnet": [ohio(routes(("10.2.0.0/25", "10.1.0.9"))), idaho()],
+    "route within another's subnet": [ohio(routes(("10.2.0.128/25", "10.1.0.9"))), idaho()],
     "route that only covers multicast": [ohio(routes(("128.0.0.0/1", "10.1.0.9")))],
-    "the same number in both families": [ohio(gateways="0.0.1.1/24"), idaho(gateways="'::101/120'")],
 }
 
 
@@ -244,6 +243,18 @@ FAULTS_OF_TWO_LINES = [
     (
         office(ohio(gateways=DUAL), idaho(routes(("default", "2001:db8:1::9")), "'2001:db8::1/32'")),
         "next hop 2001:db8:1::9 of idaho/lan1 lies in 2001:db8:1::/64, the subnet of ohio/lan1 on line 3",
+    ),
+    (
+        office(ohio(routes(("10.2.0.0/25", "10.1.0.9"))), idaho()),
+        "gateway 10.2.0.1 of idaho/lan1 lies in 10.2.0.0/25, a route of ohio/lan1 on line 3",
+    ),
+    (office(ohio(), idaho(gateways="0.1.2.1/24")), 'gateway "0.1.2.1/24" is reserved, which is never routed'),
+    (
+        office(
+            ohio("redundancy_group: hall"),
+            idaho(f"redundancy_group: hall, {routes(('default', '10.1.0.9'))}", "10.1.0.1/24"),
+        ),
+        'are in redundancy group "hall" but differ in "routes"',
     ),
     (
         office(ohio("redundancy_group: hall"), idaho("redundancy_group: hall", "10.1.0.2/24")),

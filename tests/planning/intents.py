@@ -109,6 +109,7 @@ networks:
         - {action: allow, between: [198.18.0.0/24, 198.18.1.0/24], protocol: [icmp, gre]}
         - {action: allow, src: "::2:3", protocol: udp, source_port: 0-65535, port: 53}
         - {action: allow, src: 0.0.0.0/0}
+        - {action: deny, src: 198.18.9.0/24}
   office:
     kind: l3
     ip_acl: *acl

@@ -28,7 +28,7 @@ from hipwan_controller._pipeline.tables import DEAD
 
 _VLAN_LIMIT = 2
 _EVERY_BIT = -1
-_NEW, _ESTABLISHED, _TRACKED = 0x01, 0x02, 0x20
+_NEW, _ESTABLISHED, _REPLY, _TRACKED = 0x01, 0x02, 0x08, 0x20
 # Fields that are a part of another, or another name for it.
 _PARTS = {
     "vlan_vid": Bits("vlan_tci", 13),
@@ -183,10 +183,15 @@ class _Passage:
         """Only as much as tells a reply from a new connection. The lab tests have the real thing."""
         forth = self._connection(action.zone)
         back = (*forth[:2], forth[3], forth[2])
+        if action.afresh:
+            self._tables.connections.discard(back)
         first = back if back in self._tables.connections else forth
         fork = copy.copy(self)
         fork._fields = fields = self._fields.copy()
         fields["ct_state"] = _TRACKED | (_ESTABLISHED if first in self._tables.connections else _NEW)
+        fields["ct_state"] |= _REPLY * (first != forth)
+        if action.afresh:
+            self.commit(action)
         family = "nw" if fields["eth_type"] == 0x0800 else "ipv6"
         fields["ct_nw_proto"] = first[1]
         fields[f"ct_{family}_src"], fields["ct_tp_src"] = first[2]

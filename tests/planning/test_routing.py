@@ -205,6 +205,43 @@ def test_a_stolen_switch_cannot_waive_an_ip_acl(datapath):
             )
 
 
+def test_a_spoke_that_knows_other_sites_only_roughly_lets_its_hub_check_their_addresses():
+    scattered = [f"10.{8 * n}.7.0/24" for n in range(30)]
+    routes = ", ".join(f"{{to: {prefix}, via: 198.18.2.2}}" for prefix in scattered)
+    inside = "- {switch: ohio, interface: lan1, gateways: 198.18.9.1/24}"
+    fabric = known(
+        office(ohio="routes: [{to: default, via: 198.18.1.2}]", idaho=f"routes: [{routes}]", ports=inside)
+    )
+    fabric.send(plc := Lan("ohio", "lan1"), mac(9), BROADCAST, answer("198.18.9.2", mac(9)))
+    for n in range(30):
+        assert call(fabric, OHIO, "198.18.9.2", source=f"10.{8 * n}.7.5").lans == []
+        assert call(fabric, OHIO, "198.18.9.2", source=f"10.{8 * n}.8.5").lans == [plc]
+    assert call(fabric, OHIO, "198.18.9.2").hops == []
+
+
+def test_a_later_attempt_excuses_a_source_only_from_a_site_that_could_have_failed():
+    routes = "routes: [{{to: 198.19.0.0/16, via: {}, preference: {}}}]".format
+    fabric = known(office(ohio=routes(host(OHIO), 1), idaho=routes(host(IDAHO), 2)))
+    frame = Frame(mac(9), number(attempt(1)), packet(host(EAST), "198.19.0.1"))
+    assert fabric.inject(Hop("iowa", "west", Kind.UP), 1, frame).lans == []
+    assert fabric.inject(Hop("ohio", "west", Kind.UP), 1, frame).lans == [IDAHO]
+
+
+def test_an_error_comes_from_the_gateway_of_the_senders_own_subnet():
+    fabric = known(office().replace("198.18.1.1/24", "[198.17.0.1/24, 198.18.1.1/24]"))
+    error = icmp_packet(NAMELESS_IPV4, host(OHIO), TOO_BIG_V4)
+    ((_, frame),) = fabric.from_agent("east", Errand.ROUTE, (0, 1), mac(9), error).arrivals
+    assert frame.headers["ipv4_src"] == int(ip_address("198.18.1.1"))
+
+
+def test_a_denied_connection_is_not_picked_up_backwards():
+    fabric = known(office(network=f"ip_acl: {{rules: [{{action: deny, src: {host(OHIO)}}}]}}"))
+    assert call(fabric, IDAHO, OHIO, tcp=True, ports=(23, 4000), tcp_flags=0x10).lans == []
+    assert call(fabric, OHIO, IDAHO, tcp=True, ports=(4000, 23), tcp_flags=0x10).lans == []
+    assert call(fabric, IDAHO, OHIO, tcp=True, ports=(4001, 80), tcp_flags=0x02).lans == [OHIO]
+    assert call(fabric, OHIO, IDAHO, tcp=True, ports=(80, 4001), tcp_flags=0x12).lans == [IDAHO]
+
+
 def sites(count):
     spokes = range(1, count + 1)
     lines = ["switches:", "  east: {role: hub}", "  west: {role: hub}", *(f"  s{n}:" for n in spokes)]
@@ -216,11 +253,13 @@ def sites(count):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("spoke", ["s1", "s2"], ids=["with the default route", "plain"])
-def test_a_spokes_flows_do_not_grow_with_the_number_of_sites(spoke):
-    few, many = (planner_of(sites(count)).plan(spoke, Datapath.KERNEL).program.flows for count in (40, 300))
-    assert len(many) <= len(few)
-    assert spoke == "s1" or few == many
+def test_a_spokes_flows_do_not_grow_with_the_number_of_sites():
+    def flows(spoke, count):
+        return planner_of(sites(count)).plan(spoke, Datapath.KERNEL).program.flows
+
+    assert flows("s2", 3) == flows("s2", 300)
+    # The one with the default route has up to three flows for each of 16 summaries.
+    assert len(flows("s1", 300)) <= len(flows("s1", 3)) + 3 * 16
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -36,7 +36,7 @@ _NX_IN_PORT = 0xFFF8
 _PORT_BITS = nicira_ext.ofs_nbits(0, 15)
 _ACTIVE_BACKUP = 0
 _BY_PORT = (nicira_ext.NX_HASH_FIELDS_ETH_SRC, 0, nicira_ext.NXM_OF_IN_PORT)
-_COMMIT, _NO_TABLE = 1, 0xFF
+_COMMIT, _AFRESH, _NO_TABLE = 1, 3, 0xFF
 _DELETE_LEARNED, _WRITE_RESULT = 2, 4
 
 # os-ken has no class for a learn action with a limit. It is the plain one with this block before its specs.
@@ -122,8 +122,8 @@ def _to_os_ken(action: Action) -> Any:  # noqa: C901 - one line for each kind of
             return parser.NXActionBundle(_ACTIVE_BACKUP, *_BY_PORT, 1, 0, 0, (port,))
         case DecrementTtl():
             return parser.OFPActionDecNwTtl()
-        case Track(zone, table):
-            return parser.NXActionCT(0, "", zone, table, 0, [])
+        case Track(zone, table, afresh):
+            return parser.NXActionCT(_AFRESH * afresh, "", zone, table, 0, [])
         case Commit(zone):
             return parser.NXActionCT(_COMMIT, "", zone, _NO_TABLE, 0, [])
         case Learn():
@@ -172,7 +172,8 @@ def _read_tracking(action: Any) -> Track | Commit | Foreign:
         return Foreign()
     if (action.flags, action.recirc_table) == (_COMMIT, _NO_TABLE):
         return Commit(action.zone_ofs_nbits)
-    return Foreign() if action.flags else Track(action.zone_ofs_nbits, action.recirc_table)
+    track = Track(action.zone_ofs_nbits, action.recirc_table, afresh=bool(action.flags))
+    return track if action.flags in (0, _AFRESH) else Foreign()
 
 
 def _write_learn(learn: Learn) -> Any:

@@ -122,6 +122,7 @@ class Summary:
     prefix: Prefix
     exact: bool
     """It covers nothing else."""
+    inside: Prefix
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,6 +82,8 @@ class Track:
 
     zone: int
     table: int
+    afresh: bool = False
+    """If the packet is a reply, first forget its connection and remember one that the packet opens."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from hipwan_controller._pipeline.flows import Match, match
 Address = IPv4Address | IPv6Address
 Prefix = IPv4Network | IPv6Network
 
-ICMP, TCP = 1, 6
+ICMP, TCP, UDP = 1, 6, 17
 
 
 @dataclass(frozen=True, kw_only=True)

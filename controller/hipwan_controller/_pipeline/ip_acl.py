@@ -23,7 +23,7 @@ from hipwan_controller._pipeline.flows import (
     flow,
     match,
 )
-from hipwan_controller._pipeline.ip import FAMILIES, ICMP, TCP, V6, Family, Prefix
+from hipwan_controller._pipeline.ip import FAMILIES, ICMP, TCP, UDP, V6, Family, Prefix
 from hipwan_controller._pipeline.tables import ANSWER, NETWORK, RESUME, WHICH_ACL, Table
 from hipwan_controller.intent import IpAcl, IpRule, Verdict
 
@@ -33,12 +33,13 @@ _NUMBER = (1 << 17) - 1
 _ZONE_BASE = 0x4000
 _HIGHEST_PRIORITY = 60000
 
-_NEW, _INVALID, _TRACKED = 0x01, 0x10, 0x20
+_NEW, _REPLY, _INVALID, _TRACKED = 0x01, 0x08, 0x10, 0x20
 _SYN = 0x02
 # The userspace datapath knows a connection's ports only in a first fragment, which decides for the rest.
 _LATER_FRAGMENT, _NOT_A_LATER_FRAGMENT = match(ip_frag=3), match(ip_frag=(0, 2))
 # Neighbour discovery is IPv6's ARP, and behind a snooping switch it needs multicast listener discovery.
-_DISCOVERY = (*range(130, 138), 143)
+# Each type has its hop limit.
+_DISCOVERY = dict.fromkeys(range(133, 138), 255) | dict.fromkeys((130, 131, 132, 143), 1)
 
 
 class Stage(IntEnum):
@@ -82,11 +83,11 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
         yield flow(f"go on to {stage.name}", Table.RESUME, 100, match({RESUME: stage}), Resubmit(stage))
     for segment in (*bridge.segments, *bridge.routed):
         if segment.lans and (acl := segment.network.ip_acl):
-            yield from _tracking(segment)
+            yield from _tracking(segment, acl)
             yield from _rules(segment, acl)
 
 
-def _tracking(segment: Segment) -> Iterator[Flow]:
+def _tracking(segment: Segment, acl: IpAcl) -> Iterator[Flow]:
     zone, inside = _ZONE_BASE + segment.number, match({NETWORK: segment.number})
     for family in FAMILIES:
         for stage, again in (_ROUTED if segment.network.routed else _BRIDGED).items():
@@ -101,9 +102,19 @@ def _tracking(segment: Segment) -> Iterator[Flow]:
         new = inside | family.any | match(ct_state=(_NEW | _TRACKED, _NEW | _TRACKED))
         remember = (Commit(zone), Resubmit(Table.RESUME))
         yield flow(f"{segment} remembers an allowed connection", Table.SCREENED, 100, new, *remember)
-    for kind in () if segment.network.routed else _DISCOVERY:
+        if acl.default is Verdict.DENY:
+            # Where both ends use one port, as in BACnet, the allowed side would keep the connection alive.
+            stale = match({ANSWER: 0}, ip_proto=UDP, ct_state=(_REPLY | _TRACKED, _REPLY | _TRACKED))
+            rule, afresh = (
+                "a reply in a denied connection may open its own",
+                Track(zone, Table.TRACKED, afresh=True),
+            )
+            yield flow(rule, Table.SCREENED, 300, inside | family.any | stale, afresh)
+    for kind, hops in () if segment.network.routed else _DISCOVERY.items():
         rule = f"hosts of {segment} may always find each other"
-        yield flow(rule, Table.SCREEN, 200, inside | V6.icmp(kind), Resubmit(Table.RESUME))
+        yield flow(
+            rule, Table.SCREEN, 200, inside | V6.icmp(kind) | match(nw_ttl=hops), Resubmit(Table.RESUME)
+        )
 
 
 def _number(segment: Segment, *, again: bool) -> int:
@@ -111,33 +122,50 @@ def _number(segment: Segment, *, again: bool) -> int:
 
 
 def _rules(segment: Segment, acl: IpAcl) -> Iterator[Flow]:
-    entries = [(None, acl.default, [match()])]
-    numbered = ((position, rule.action, list(_matches(rule))) for position, rule in enumerate(acl.rules, 1))
-    for position, verdict, matches in (*entries, *numbered):
-        priority = _HIGHEST_PRIORITY - position if position else 0
+    def counted(position: int | None, priority: int, verdict: Verdict, when: Match) -> Iterator[Flow]:
         deny = (SetField(ANSWER, 0),) if verdict is Verdict.DENY else ()
         for again in (False, True):
             words = counted_as(segment.network.name, position, again=again)
             which = match({WHICH_ACL: _number(segment, again=again)})
-            yield from (flow(words, Table.ACL, priority, which | when, *deny) for when in matches)
+            yield flow(words, Table.ACL, priority, which | when, *deny)
+
+    yield from counted(None, 0, acl.default, match())
+    for position, rule in enumerate(acl.rules, 1):
+        priority = _HIGHEST_PRIORITY - position
+        for when in _matches(rule):
+            yield from counted(position, priority, rule.action, when)
+        # A port tells which side is the server. Without one it is a guess, and overrules only the default.
+        if rule.action is Verdict.DENY and (rule.ports or acl.default is Verdict.ALLOW):
+            for when in _from_the_server(rule):
+                yield from counted(position, priority if rule.ports else 1, rule.action, when)
+
+
+def _ways(rule: IpRule) -> Iterator[tuple[Family, tuple[Prefix, ...], tuple[Prefix, ...]]]:
+    for family in FAMILIES:
+        yield family, rule.src, rule.dst
+        if rule.both_ways:
+            yield family, rule.dst, rule.src
 
 
 def _matches(rule: IpRule) -> Iterator[Match]:
     valid = match(ct_state=(_TRACKED, _TRACKED | _INVALID))
-    # A connection that is older than the ACL is picked up in the middle, and perhaps from the server's side.
-    midway = match(ct_state=(_NEW | _TRACKED, _NEW | _TRACKED | _INVALID), ip_proto=TCP, tcp_flags=(0, _SYN))
     shows_ports = _NOT_A_LATER_FRAGMENT if rule.ports or rule.source_ports else match()
-    ways = ((rule.src, rule.dst), (rule.dst, rule.src))[: 1 + rule.both_ways]
-    for family, (src, dst), protocol in product(FAMILIES, ways, rule.protocols or (None,)):
+    for (family, src, dst), protocol in product(_ways(rule), rule.protocols or (None,)):
         number = family.icmp_protocol if protocol == ICMP else protocol
         kind = family.any | (match(ct_nw_proto=number) if number else match())
         forward = _ends(family, (src, rule.source_ports), (dst, rule.ports))
         yield from (valid | kind | shows_ports | ends for ends in forward)
         if shows_ports and rule.action is Verdict.ALLOW:
             yield from (valid | kind | _LATER_FRAGMENT | ends for ends in _ends(family, (src, ()), (dst, ())))
-        if rule.action is Verdict.DENY and protocol == TCP and rule.ports:
-            turned = _ends(family, (dst, rule.ports), (src, rule.source_ports))
-            yield from (midway | kind | ends for ends in turned)
+
+
+def _from_the_server(rule: IpRule) -> Iterator[Match]:
+    """A connection that is older than the ACL is picked up in the middle, and must not be taken backwards."""
+    midway = match(ct_state=(_NEW | _TRACKED, _NEW | _TRACKED | _INVALID), ip_proto=TCP, tcp_flags=(0, _SYN))
+    for family, src, dst in _ways(rule) if TCP in (rule.protocols or (TCP,)) else ():
+        turned = _ends(family, (dst, rule.ports), (src, rule.source_ports))
+        # Without the protocol, Open vSwitch would ignore the ports.
+        yield from (midway | family.any | match(ct_nw_proto=TCP) | ends for ends in turned)
 
 
 _End = tuple[tuple[Prefix, ...], tuple[range, ...]]

@@ -160,3 +160,5 @@ class Mode(IntEnum):
     """The kernel's "too big", which goes to a known destination or nowhere."""
     STANDING_BY = 4
     """A routed packet has met a gateway whose gate is closed."""
+    UNVOUCHED = 5
+    """Only a hub can tell whether a routed packet's source is true."""

@@ -10,6 +10,11 @@ from hipwan_controller.intent._schema import NetworkEntry, PortEntry, RouteEntry
 from hipwan_controller.intent._values import reserved_as
 
 _MAX_OFFERS = 4
+_SHARED_IN_A_GROUP: dict[str, Callable[[PortEntry], object]] = {
+    "vlan": lambda entry: entry.vlan,
+    "gateways": lambda entry: entry.gateways,
+    "routes": lambda entry: {route.prefix for route in entry.routes},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +73,10 @@ def route_faults(name: str, network: NetworkEntry, line_of: Callable[[KeyPath], 
 class _Table:
     def __init__(self, places: list[_Place], line_of: Callable[[KeyPath], int]) -> None:
         self._line_of = line_of
-        self._subnet_owners = {subnet: place for place in reversed(places) for subnet in place.entry.subnets}
-        self._subnets = _PrefixSet(self._subnet_owners)
+        self._owners = {
+            prefix: (place, path) for place in reversed(places) for prefix, _, path in _offered(place)
+        }
+        self._prefixes = _PrefixSet(self._owners)
         self._offers = defaultdict[Prefix, list[_Offer]](list)
         self._first_of_group: dict[str, _Place] = {}
 
@@ -114,8 +121,8 @@ class _Table:
         if not (group := place.entry.redundancy_group):
             return
         first = self._first_of_group.setdefault(group, place)
-        for key in ("vlan", "gateways"):
-            if getattr(place.entry, key) != getattr(first.entry, key):
+        for key, read in _SHARED_IN_A_GROUP.items():
+            if read(place.entry) != read(first.entry):
                 message = (
                     f"{self._cite(first, (*first.path, key))} and {place} are in redundancy group "
                     f'{quote(group)} but differ in "{key}"; they act as one router, so give both the same'
@@ -132,15 +139,16 @@ class _Table:
                 yield (*place.path, "routes", index, "via"), message
 
     def _captured(self, role: str, address: Address, place: _Place, own: _PrefixSet) -> str | None:
-        """Say so if the longest match for one of a port's addresses is another port's subnet."""
-        mine, subnet = own.longest(address), self._subnets.longest(address)
-        if not mine or not subnet or subnet.prefixlen <= mine.prefixlen:
+        """Say so if the longest match for one of a port's addresses is another port's."""
+        mine, best = own.longest(address), self._prefixes.longest(address)
+        if not mine or not best or best.prefixlen <= mine.prefixlen:
             return None
-        owner = self._subnet_owners[subnet]
+        owner, path = self._owners[best]
+        kind = "the subnet" if best in owner.entry.subnets else "a route"
         return (
-            f"{role} {address} of {place} lies in {subnet}, the subnet of "
-            f"{self._cite(owner, (*owner.path, 'gateways'))}, which is more specific than its own {mine}; "
-            f"choose an address outside {subnet}"
+            f"{role} {address} of {place} lies in {best}, {kind} of "
+            f"{self._cite(owner, path)}, which is more specific than its own {mine}; "
+            f"choose an address outside {best}"
         )
 
     def _cite(self, place: _Place, path: KeyPath) -> str:

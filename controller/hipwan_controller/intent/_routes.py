@@ -24,6 +24,7 @@ _MAX_GATEWAYS = 16
 _DEFAULT = "default"
 _UNROUTABLE = {
     ip_network("0.0.0.0/32"): "the unspecified address",
+    ip_network("0.0.0.0/8"): "reserved",
     ip_network("127.0.0.0/8"): "loopback",
     ip_network("169.254.0.0/16"): "link-local",
     ip_network("224.0.0.0/4"): "multicast",
@@ -31,6 +32,7 @@ _UNROUTABLE = {
     ip_network("::/128"): "the unspecified address",
     ip_network("::1/128"): "loopback",
     ip_network("::ffff:0:0/96"): "IPv4-mapped",
+    ip_network("::/80"): "reserved",
     ip_network("fe80::/10"): "link-local",
     ip_network("ff00::/8"): "multicast",
 }

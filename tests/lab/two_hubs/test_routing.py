@@ -199,6 +199,23 @@ def test_a_new_rule_stops_a_connection_that_is_open(routed):
     assert not far.holding(asked)
 
 
+def test_a_connection_that_is_now_denied_does_not_hold_up_one_the_other_way(routed):
+    ends = {"camera": CAMERA[V4], "recorder": RECORDER[V4]}
+    with (
+        udp(routed, "camera", CAMERA[V4], 47808) as camera,
+        udp(routed, "recorder", RECORDER[V4], 47808) as recorder,
+    ):
+        for host, sender, receiver in (("camera", camera, recorder), ("recorder", recorder, camera)):
+            acl = {"default": "deny", "rules": [{"action": "allow", "src": ends[host]}]}
+            routed.change(networks=office(ip_acl=acl))
+
+            def arrived(sender=sender, receiver=receiver):
+                sender.sendto(b"who is there", receiver.getsockname())
+                return not nothing_waits(receiver)
+
+            wait_until(arrived, f"a datagram from {host}", PATIENCE)
+
+
 def test_a_mac_acl_judges_the_two_hosts_of_a_routed_packet(routed):
     camera, recorder = (mac_of(routed, host).hex(":") for host in ("camera", "recorder"))
     acl = {"default": "deny", "rules": [{"action": "allow", "between": [camera, recorder]}]}

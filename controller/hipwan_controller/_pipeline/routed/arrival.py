@@ -14,12 +14,12 @@ from hipwan_controller._pipeline.flows import (
     flow,
     match,
 )
-from hipwan_controller._pipeline.ip import FAMILIES
+from hipwan_controller._pipeline.ip import FAMILIES, going_to
 from hipwan_controller._pipeline.meters import Meters
 from hipwan_controller._pipeline.routed.addresses import ANY_ATTEMPT, GATEWAY_MADE, attempt
 from hipwan_controller._pipeline.routed.errands import Allowance, allowance, from_agent
 from hipwan_controller._pipeline.routed.origins import CHECK_ORIGIN
-from hipwan_controller._pipeline.tables import ANSWER, FROM_SIDE, KIND, NETWORK, Kind, Side, Table
+from hipwan_controller._pipeline.tables import ANSWER, FROM, FROM_SIDE, KIND, NETWORK, Kind, Side, Table
 
 _EXPECTED = {
     Side.UPLINK: (Kind.DOWN,),
@@ -43,9 +43,13 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     yield flow("a switch sends nothing but ICMP", Table.ROUTED_ARRIVAL, 200, made)
     firsthand = match({ANSWER: 0}, eth_dst=attempt(0))
     yield flow("the packet comes from its own site", Table.ROUTED_ARRIVAL, 100, firsthand, *CHECK_ORIGIN)
+    yield flow(
+        "the packet comes from its own site", Table.ROUTED_ARRIVAL, 80, match({ANSWER: 0}), *CHECK_ORIGIN
+    )
     yield flow("another switch has checked the source", Table.ROUTED_ARRIVAL, 0, match(), _ROUTE)
     for segment in bridge.routed:
         yield from _arrivals(segment, meters)
+        yield from _passed_on(segment)
         yield flow(
             f"the agent sends ICMP into {segment}",
             Table.ADMISSION,
@@ -83,3 +87,12 @@ def _arrivals(segment: RoutedSegment, meters: Meters) -> Iterator[Flow]:
             Resubmit(Table.ROUTED_ARRIVAL),
             meter=allowance(meters, Allowance.TOO_BIG, segment.number),
         )
+
+
+def _passed_on(segment: RoutedSegment) -> Iterator[Flow]:
+    """A site whose port is down passes on what other sites sent to it, as a later attempt."""
+    tunnels = {tunnel.ofport for tunnel in segment.tunnels}
+    for route in segment.routes:
+        for place in tunnels.intersection(route.targets[:-1]):
+            when = match({NETWORK: segment.number, FROM: place}) | going_to(route.prefix)
+            yield flow(f"{route.prefix} of {segment} has a standby", Table.ROUTED_ARRIVAL, 90, when, _ROUTE)

@@ -101,10 +101,14 @@ def _at_the_gateway(segment: RoutedSegment, lan: GatewayAttachment, meter: int) 
         for ttl in (0, 1):
             spent, expire = here | family.any | match(nw_ttl=ttl), to_agent(Errand.EXPIRED, lan)
             yield flow(f"the TTL runs out at {gateway}", Table.LAST_HOP, 100, spent, *expire, meter=meter)
-        if own := next((g.ip for g in lan.port.gateways if g.version == family.version), None):
-            nameless = here | coming_from(family.nameless)
+        own = [interface for interface in lan.port.gateways if interface.version == family.version]
+        # Hosts behind a router get the first, and the others that of their own subnet.
+        names = [(0, family.any, first.ip) for first in own[:1]]
+        names += [(1 + each.network.prefixlen, going_to(each.network), each.ip) for each in own[1:]]
+        for priority, receivers, name in names:
+            nameless = here | receivers | coming_from(family.nameless)
             yield flow(
-                f"{gateway} lends its name", Table.NAMING, 100, nameless, SetField(family.src, str(own))
+                f"{gateway} lends its name", Table.NAMING, priority, nameless, SetField(family.src, str(name))
             )
 
 

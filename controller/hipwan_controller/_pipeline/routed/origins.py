@@ -7,7 +7,17 @@ from hipwan_controller._pipeline import ip_acl
 from hipwan_controller._pipeline.bridge import Bridge, RoutedSegment
 from hipwan_controller._pipeline.flows import Flow, Resubmit, SetField, ask, flow, match
 from hipwan_controller._pipeline.ip import FAMILIES, coming_from
-from hipwan_controller._pipeline.tables import ANSWER, DOMAIN, FROM, FROM_SIDE, NETWORK, Side, Table
+from hipwan_controller._pipeline.tables import (
+    ANSWER,
+    DOMAIN,
+    FROM,
+    FROM_SIDE,
+    MODE,
+    NETWORK,
+    Mode,
+    Side,
+    Table,
+)
 
 CHECK_ORIGIN = (*ask(Table.ORIGINS, ANSWER), Resubmit(Table.ORIGIN_KNOWN))
 
@@ -29,13 +39,17 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
 def _origins(segment: RoutedSegment) -> Iterator[Flow]:
     inside = match({NETWORK: segment.number})
     for route in segment.routes:
-        rule, priority = f"{segment} knows where {route.prefix} is", 3 * route.prefix.prefixlen
+        rule, priority = f"{segment} knows where {route.prefix} is", 4 * route.prefix.prefixlen
         for domain, place in route.behind:
             there = match({DOMAIN: domain, FROM: place}) | coming_from(route.prefix)
             yield flow(rule, Table.ORIGINS, priority + 1, there, SetField(ANSWER, 1))
         if route.nested:
             yield flow(rule, Table.ORIGINS, priority, inside | coming_from(route.prefix))
-    # The hub checks the rest, since it knows every prefix.
-    for summary in (summary.prefix for summary in segment.summaries if summary.exact):
-        rule = f"other sites of {segment} have {summary}"
-        yield flow(rule, Table.ORIGINS, 3 * summary.prefixlen + 2, inside | coming_from(summary))
+    behind = {route.prefix: route.behind for route in segment.routes}
+    for summary in segment.summaries:
+        rule, priority = f"other sites of {segment} have {summary.prefix}", 4 * summary.prefix.prefixlen + 2
+        yield flow(rule, Table.ORIGINS, priority, inside | coming_from(summary.prefix))
+        for domain, place in () if summary.exact else behind[summary.inside]:
+            there = match({DOMAIN: domain, FROM: place}) | coming_from(summary.prefix)
+            ask_the_hub = (SetField(ANSWER, 1), SetField(MODE, Mode.UNVOUCHED))
+            yield flow(f"{rule}, in part", Table.ORIGINS, priority + 1, there, *ask_the_hub)

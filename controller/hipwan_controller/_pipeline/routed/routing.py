@@ -62,6 +62,8 @@ _THROUGH_ANOTHER_HUB = {
 def flows(bridge: Bridge) -> Iterator[Flow]:
     for martian in (prefix for family in FAMILIES for prefix in family.martians):
         yield flow("this destination is never routed", Table.ROUTES, 1000, going_to(martian))
+    unvouched = match({MODE: Mode.UNVOUCHED})
+    yield flow("the hub must check the source", Table.ROUTES, 900, unvouched, *_try(UPLINK_PLACE))
     for family in FAMILIES:
         yield flow("there is no route", Table.ROUTES, 0, family.any, *_try())
     # An error would end the connections that are being opened, for what is over in a moment.
