@@ -29,6 +29,7 @@ from hipwan_controller._first_admin import provide_admin
 from hipwan_controller._monitoring.alarm_history import AlarmHistory
 from hipwan_controller._monitoring.health import HealthCheck
 from hipwan_controller._monitoring.metrics import render_metrics
+from hipwan_controller._monitoring.outbox import Delivery
 from hipwan_controller._monitoring.syslog import Syslog
 from hipwan_controller._monitoring.webhook import Webhook
 from hipwan_controller._pki import fingerprint
@@ -149,12 +150,20 @@ class Controller:
         for end in self._core.on_stop:
             self._background.callback(end)
 
+    @property
+    def intent(self) -> Intent:
+        return self._core.desired.intent
+
     def status(self) -> Status:
         return summarise(self._core.desired, self._core.runtime.observe(), self._remembered, self._revoked)
 
     def metrics(self) -> bytes:
         """In Prometheus's text format."""
         return render_metrics(self.status(), self._outboxes)
+
+    def webhook_delivery(self) -> Delivery | None:
+        """None if no webhook is set."""
+        return next((outbox.delivery() for outbox in self._outboxes if outbox.name == "webhook"), None)
 
     def acls(self, network: str | None) -> AclReport:
         """The ACLs of one network, or of all, with what the switches have counted."""

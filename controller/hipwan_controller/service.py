@@ -7,7 +7,14 @@ from hipwan_controller._accounts.totp import TotpOffer
 from hipwan_controller._accounts.users import User
 from hipwan_controller._acl_report import AclReport
 from hipwan_controller._audit import AuditEntry, AuditFilter
+from hipwan_controller._changes.changes import MAX_MESSAGE, Confirmed, Outcome, Terms
+from hipwan_controller._changes.history import RevisionDetail, RevisionEntry
+from hipwan_controller._changes.plans import ChangePlan
+from hipwan_controller._changes.probation import Probation
 from hipwan_controller._controller import Controller, Settings
+from hipwan_controller._diagnosis.queries import TraceQuery, parse_address, parse_mac
+from hipwan_controller._diagnosis.reports import LearnedHost, Rate, SwitchState, TunnelDetail
+from hipwan_controller._diagnosis.switches import TABLE_NAMES
 from hipwan_controller._monitoring.alarm_history import AlarmFilter, AlarmRecord
 from hipwan_controller._monitoring.health import Health
 from hipwan_controller._paging import Page
@@ -21,10 +28,14 @@ from hipwan_controller._refusals import (
     StoreError,
     ThrottledError,
     UnknownError,
+    WeakPasswordError,
 )
-from hipwan_controller._status import Status
+from hipwan_controller._state import TunnelState
+from hipwan_controller._status import Status, SwitchStatus
 
 __all__ = [
+    "MAX_MESSAGE",
+    "TABLE_NAMES",
     "AclReport",
     "AlarmFilter",
     "AlarmRecord",
@@ -32,23 +43,40 @@ __all__ = [
     "AuditEntry",
     "AuditFilter",
     "Challenge",
+    "ChangePlan",
+    "Confirmed",
     "ConflictError",
     "Controller",
     "DeniedError",
     "Health",
+    "LearnedHost",
     "MalformedError",
     "NewApiToken",
+    "Outcome",
     "Page",
     "PreconditionError",
     "Principal",
+    "Probation",
+    "Rate",
     "RefusedError",
+    "RevisionDetail",
+    "RevisionEntry",
     "Settings",
     "StartError",
     "Status",
     "StoreError",
+    "SwitchState",
+    "SwitchStatus",
+    "Terms",
     "ThrottledError",
     "TotpOffer",
+    "TraceQuery",
+    "TunnelDetail",
+    "TunnelState",
     "UnknownError",
     "User",
     "UserRole",
+    "WeakPasswordError",
+    "parse_address",
+    "parse_mac",
 ]

@@ -16,7 +16,7 @@ from hipwan_controller._runtime import Runtime
 from hipwan_controller.intent import Network
 
 _A = TypeVar("_A", bound=Answer)
-_TABLES = {table.value: table.name for tables in (Table, LocalTable) for table in tables} | {89: "SPOOFED"}
+TABLE_NAMES = {table.value: table.name for tables in (Table, LocalTable) for table in tables} | {89: "SPOOFED"}
 
 
 class SilentError(ConflictError):
@@ -60,7 +60,7 @@ class Switches:
             "learned, or written by the agent" if cookie & LOCAL_COOKIE else "not in this revision's plan"
         )
         return Step(
-            table=table, table_name=_TABLES.get(table, ""), rule=self._rules[name].get(cookie, unknown)
+            table=table, table_name=TABLE_NAMES.get(table, ""), rule=self._rules[name].get(cookie, unknown)
         )
 
     def ask(self, name: str, question: Question, kind: type[_A]) -> _A:

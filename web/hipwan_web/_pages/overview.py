@@ -1,6 +1,10 @@
+"""The first page: figures, alarms, the map, and the first steps."""
+
 from flask import render_template
 
 from hipwan_web._context import current_controller
+from hipwan_web._pages.conditions import Condition, Use, survey
+from hipwan_web._pages.map_layout import NARROW, WIDE, draw
 from hipwan_web._pages.visitors import pages
 
 blueprint = pages("overview")
@@ -8,4 +12,17 @@ blueprint = pages("overview")
 
 @blueprint.get("/")
 def index() -> str:
-    return render_template("overview/overview.html", status=current_controller().status())
+    controller = current_controller()
+    found = survey(controller.status())
+    conditions, uses = set(found.conditions.values()), list(found.tunnels.values())
+    return render_template(
+        "overview/overview.html",
+        status=found.status,
+        has_network=bool(controller.intent.networks),
+        tunnels_up=uses.count(Use.UP) + uses.count(Use.STANDBY),
+        tunnels_due=len(uses) - uses.count(Use.PLANNED),
+        wide=draw(found, WIDE),
+        narrow=draw(found, NARROW),
+        conditions=[condition for condition in reversed(Condition) if condition in conditions],
+        uses=[use for use in Use if use in uses],
+    )
