@@ -74,6 +74,10 @@ class Planner:
     def peers(self, switch: str) -> Mapping[str, Link]:
         return self._links[switch]
 
+    def tunnels(self, switch: str) -> tuple[Tunnel, ...]:
+        """How each is dialled and probed, which costs far less to know than a whole plan."""
+        return tuple(self._tunnel(switch, peer, link) for peer, link in sorted(self._links[switch].items()))
+
     def bridge(self, switch: str, datapath: Datapath) -> Bridge:
         networks = [
             self.desired.intent.networks[name] for name, members in self._members.items() if switch in members
@@ -105,7 +109,7 @@ class Planner:
         return replace(
             wiring,
             ports=tuple(LanPort(interface=ports[ofport], ofport=ofport) for ofport in sorted(ports)),
-            tunnels=tuple(self._tunnel(name, peer, link) for peer, link in sorted(self._links[name].items())),
+            tunnels=self.tunnels(name),
             gates=tuple(gates),
             hubs=bridge.hubs,
             hold_down_ms=switch.hold_down_ms,

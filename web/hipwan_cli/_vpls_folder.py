@@ -11,10 +11,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from hipwan_cli._vpls_config import ConfigError, Setting, read_config
-from hipwan_controller.intent import MacPattern, Problem, Verdict
-from hipwan_controller.intent._mac_rules import Mac
-from hipwan_controller.intent._problems import quote
-from hipwan_controller.intent._values import Endpoint, Interface
+from hipwan_controller.intent import Endpoint, Interface, Mac, MacPattern, Problem, Verdict, quote
 from hipwan_hip import HipError, PublicIdentity
 from hipwan_hip._identity import hit_of_pem
 

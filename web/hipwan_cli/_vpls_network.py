@@ -9,9 +9,15 @@ from pathlib import Path
 
 from hipwan_cli._vpls_acl import port_acls
 from hipwan_cli._vpls_folder import Findings, Folder, read_folder
-from hipwan_controller.intent import IntentError, MacAcl, parse_intent, read_document, rule_text
-from hipwan_controller.intent._problems import quote
-from hipwan_controller.intent._values import ANY_SWITCH
+from hipwan_controller.intent import (
+    ANY_SWITCH,
+    IntentError,
+    MacAcl,
+    parse_intent,
+    quote,
+    read_document,
+    rule_text,
+)
 
 _MAX_NAME = 63
 _YAML_WORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}

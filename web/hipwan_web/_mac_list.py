@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from hipwan_controller.intent import MacPattern, MacRule, Verdict
-from hipwan_controller.intent._mac_rules import Mac
-from hipwan_controller.intent._problems import quote
+from hipwan_controller.intent import Mac, MacPattern, MacRule, Verdict, quote
 
 MAX_BYTES = 4 << 20
 _MAX_MACS = 10_000  # The rules of one ACL.
@@ -74,7 +72,7 @@ class _Row(NamedTuple):
         return self.cells[index] if index < len(self.cells) else ""
 
 
-class _UnreadableError(Exception):
+class _UnreadableError(ValueError):
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.remark = Remark(line, message)
@@ -83,7 +81,7 @@ class _UnreadableError(Exception):
 def read_mac_list(data: bytes, column: str | None = None) -> MacList:
     """`column` is a heading, or a number from 1. It is needed only where several columns hold MACs."""
     try:
-        rows = _table(_decoded(data))
+        rows = _table(decode_mac_list(data))
         index, body = _named_column(rows, column) if column else _only_column(rows)
     except _UnreadableError as error:
         return MacList(problems=(error.remark,))
@@ -109,7 +107,8 @@ def read_mac_list(data: bytes, column: str | None = None) -> MacList:
     return MacList(entries=tuple(entries.values()), warnings=tuple(warnings))
 
 
-def _decoded(data: bytes) -> str:
+def decode_mac_list(data: bytes) -> str:
+    """Raises `ValueError` for what cannot be a list."""
     if len(data) > MAX_BYTES:
         raise _UnreadableError(
             1, f"the list is larger than {MAX_BYTES >> 20} MiB; keep only the MACs' column"

@@ -83,6 +83,9 @@ class FileProblem(_Output):
     line: int
     message: str
     path: list[str | int] = Field(description="The keys and list positions that lead to the fault.")
+    relative_path: list[str | int] | None = Field(
+        default=None, description="After an edit of one part, the path from there. Null if it lies elsewhere."
+    )
 
 
 class ProblemDetails(BaseModel):

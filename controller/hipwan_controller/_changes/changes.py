@@ -128,8 +128,9 @@ class Changes:
             document = edited(document, path, ABSENT if value is None else value)
             return document, parse_intent(document)
 
+        source = "/".join(map(str, path)) or "the network file"
         try:
-            return self._change(propose, "edit", "/".join(map(str, path)), author, terms)
+            return self._change(propose, "edit", source, author, terms)
         except IntentError as error:
             raise relative_to(path, error) from None
 

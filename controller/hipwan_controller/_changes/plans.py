@@ -98,7 +98,7 @@ def _flows(planner: Planner, name: str, datapath: Datapath) -> Mapping[Any, obje
 
 
 def _tunnels(planner: Planner, name: str) -> Mapping[Any, object]:
-    return {peer: planner._tunnel(name, peer, link) for peer, link in planner.peers(name).items()}
+    return {tunnel.peer: tunnel for tunnel in planner.tunnels(name)}
 
 
 def _ports(intent: Intent) -> Mapping[str, Mapping[Any, object]]:

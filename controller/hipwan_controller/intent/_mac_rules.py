@@ -21,7 +21,7 @@ _WORDS = {
 _OCTETS = re.compile(r"[0-9a-f]{1,2}([:-])[0-9a-f]{1,2}(\1[0-9a-f]{1,2}){4}")
 _LONGER_GROUPS = re.compile(r"[0-9a-f]{4}([.-])[0-9a-f]{4}\1[0-9a-f]{4}|[0-9a-f]{6}-?[0-9a-f]{6}")
 
-_ETHERTYPES = {
+ETHERTYPES = {
     "ipv4": 0x0800,
     "arp": 0x0806,
     "wake-on-lan": 0x0842,
@@ -45,7 +45,7 @@ _ETHERTYPES = {
     "prp": 0x88FB,
     "hsr": 0x892F,
 }
-_ETHERTYPE_NAMES = {number: name for name, number in _ETHERTYPES.items()}
+_ETHERTYPE_NAMES = {number: name for name, number in ETHERTYPES.items()}
 _LOWEST_ETHERTYPE = 0x0600
 _TAGS = (0x8100, 0x88A8)
 _UNTAGGED = "untagged"
@@ -53,7 +53,7 @@ _UNTAGGED = "untagged"
 
 def rule_text(rule: MacRule) -> str:
     """`rule` as one item of `rules:`."""
-    src, dst = _pattern_text(rule.src), _pattern_text(rule.dst)
+    src, dst = pattern_text(rule.src), pattern_text(rule.dst)
     keys = [f"action: {rule.action}"]
     if rule.both_ways:
         keys.append(f"between: [{src}, {dst}]")
@@ -66,7 +66,7 @@ def rule_text(rule: MacRule) -> str:
     return f"{{{', '.join(keys)}}}"
 
 
-def _pattern_text(pattern: MacPattern) -> str:
+def pattern_text(pattern: MacPattern) -> str:
     for word, meaning in _WORDS.items():
         if pattern == meaning:
             return word
@@ -84,7 +84,7 @@ def _leading(bits: int) -> int:
     return _ALL ^ (_ALL >> bits)
 
 
-def _pattern(given: object) -> MacPattern:
+def mac_pattern(given: object) -> MacPattern:
     text = single(given, "a MAC address")
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
@@ -100,7 +100,7 @@ def _pattern(given: object) -> MacPattern:
         )
     pattern = MacPattern(address=address & mask, mask=mask)
     if pattern.address != address:
-        raise ValueError(f'{quote(text)} has bits outside its mask; did you mean "{_pattern_text(pattern)}"?')
+        raise ValueError(f'{quote(text)} has bits outside its mask; did you mean "{pattern_text(pattern)}"?')
     return pattern
 
 
@@ -119,13 +119,11 @@ def _mac(text: str) -> int | None:
 def _ethertype(given: object) -> int:
     text = single(given, "an EtherType")
     word = text.lower()
-    if word in _ETHERTYPES:
-        return _ETHERTYPES[word]
+    if word in ETHERTYPES:
+        return ETHERTYPES[word]
     if not re.fullmatch(r"0x[0-9a-f]{1,4}", word):
         form = 'write it in hexadecimal, as in "0x88a4", or use a name such as "ipv4" or "profinet"'
-        raise ValueError(
-            f"{quote(text)} cannot be an EtherType; {suggest(text, _ETHERTYPES, otherwise=form)}"
-        )
+        raise ValueError(f"{quote(text)} cannot be an EtherType; {suggest(text, ETHERTYPES, otherwise=form)}")
     number = int(word, 16)
     if number < _LOWEST_ETHERTYPE:
         raise ValueError(f"{quote(text)} is a frame's length, not an EtherType; those start at 0x0600")
@@ -144,6 +142,6 @@ def _rule_vlan(given: object) -> int:
         raise ValueError(f'{error}, or "{_UNTAGGED}"') from None
 
 
-Mac = Annotated[MacPattern, PlainValidator(_pattern, json_schema_input_type=str)]
+Mac = Annotated[MacPattern, PlainValidator(mac_pattern, json_schema_input_type=str)]
 EtherType = Annotated[int | None, PlainValidator(_ethertype, json_schema_input_type=str)]
 RuleVlan = Annotated[int | None, PlainValidator(_rule_vlan, json_schema_input_type=int | str)]

@@ -10,14 +10,19 @@ from apiflask import APIBlueprint
 from flask import Response, jsonify, request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from hipwan_controller._changes.changes import MAX_MESSAGE, Confirmed, Outcome, Terms
-from hipwan_controller._changes.history import RevisionDetail, RevisionEntry
-from hipwan_controller._changes.plans import ChangePlan
-from hipwan_controller._changes.probation import Probation
-from hipwan_controller.intent import IntentError, read_document
-from hipwan_controller.intent._document import read_value
-from hipwan_controller.intent._json_schema import json_schemas
-from hipwan_controller.service import UnknownError, UserRole
+from hipwan_controller.intent import IntentError, json_schemas, read_document, read_value
+from hipwan_controller.service import (
+    MAX_MESSAGE,
+    ChangePlan,
+    Confirmed,
+    Outcome,
+    Probation,
+    RevisionDetail,
+    RevisionEntry,
+    Terms,
+    UnknownError,
+    UserRole,
+)
 from hipwan_web._api import JSON, PREFIX, TEXT, YAML, whole_body
 from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
@@ -65,10 +70,6 @@ class Awaited(BaseModel):
 class Definition(BaseModel):
     name: str
     definition: dict[str, Any]
-
-
-class _PartProblem(FileProblem):
-    relative_path: list[str | int] | None
 
 
 @dataclass(frozen=True)
@@ -291,11 +292,9 @@ def _edit(path: tuple[str, ...], value: object, query: ChangeQuery) -> Response:
         return _outcome(current_controller().changes.edit(path, value, author=caller(), terms=_terms(query)))
     except IntentError as error:
         status = HTTPStatus.UNPROCESSABLE_ENTITY
-        problems: list[FileProblem] = [_PartProblem.model_validate(problem) for problem in error.problems]
+        problems = [FileProblem.model_validate(problem) for problem in error.problems]
         refusal = ProblemDetails(title=status.phrase, status=status, detail=str(error), problems=problems)
-        return Response(
-            refusal.model_dump_json(serialize_as_any=True), status, content_type="application/problem+json"
-        )
+        return Response(refusal.model_dump_json(), status, content_type="application/problem+json")
 
 
 def _definitions(section: str, query: PageQuery) -> Response:
