@@ -26,6 +26,7 @@ _MENU = {
     "Configure": (
         _Entry("Networks", "networks.index"),
         _Entry("Firewall", "firewall.index"),
+        _Entry("Network file", "network_file.index"),
         _Entry("History", "history.index"),
     ),
     "Manage": (

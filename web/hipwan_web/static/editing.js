@@ -1,0 +1,34 @@
+// Line numbers beside a long text, and links that lead to a line of it.
+
+for (const text of document.querySelectorAll(".lines textarea")) {
+  const frame = document.createElement("div");
+  const numbers = document.createElement("pre");
+  const hadFocus = document.activeElement === text;
+  frame.className = "numbered";
+  numbers.ariaHidden = "true";
+  text.replaceWith(frame);
+  frame.append(text, numbers);
+  if (hadFocus) text.focus({ preventScroll: true });
+
+  const follow = () => (numbers.scrollTop = text.scrollTop);
+  const count = () => {
+    numbers.textContent = text.value.split("\n").map((_, index) => index + 1).join("\n");
+    follow();
+  };
+  text.addEventListener("input", count);
+  text.addEventListener("scroll", follow);
+  count();
+}
+
+for (const link of document.querySelectorAll("a[data-line]")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    const text = document.getElementById(link.hash.slice(1));
+    const lines = text.value.split("\n");
+    const index = Math.min(link.dataset.line, lines.length) - 1;
+    const start = lines.slice(0, index).reduce((length, line) => length + line.length + 1, 0);
+    text.focus();
+    text.setSelectionRange(start, start + lines[index].length);
+    text.scrollTop = index * parseFloat(getComputedStyle(text).lineHeight) - text.clientHeight / 2;
+  });
+}
