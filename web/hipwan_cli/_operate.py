@@ -1,13 +1,12 @@
 """The commands for the export, the status and enrolment."""
 
 import json
-import sys
 from datetime import datetime
 
 import click
 
 from hipwan_cli._client import Client, switch_path
-from hipwan_cli._output import CommandError, json_option, print_json
+from hipwan_cli._output import confirm, json_option, print_json, yes_option
 from hipwan_cli._status_text import render_status
 
 
@@ -52,7 +51,7 @@ def token(switch: str, expires: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("switch")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
+@yes_option
 @json_option
 def revoke(switch: str, yes: bool, as_json: bool) -> None:
     """Cut SWITCH off, and bar its identity for ever.
@@ -61,8 +60,7 @@ def revoke(switch: str, yes: bool, as_json: bool) -> None:
     """
     path, client = switch_path(switch), Client()
     question = f"Cut {switch} off and bar its identity? This cannot be undone."
-    if not yes and sys.stdin and sys.stdin.isatty() and not click.confirm(question, err=True):
-        raise CommandError(f"{switch} was not revoked")
+    confirm(question, yes, otherwise=f"{switch} was not revoked")
     revoked = client.call("POST", f"{path}/revoke")
     if as_json:
         print_json(revoked)
