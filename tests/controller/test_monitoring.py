@@ -4,9 +4,11 @@ import hmac
 import json
 import queue
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,6 +19,7 @@ from hipwan_controller.service import AlarmFilter, Controller, Principal, StartE
 from tests.in_process import settings_in
 from tests.serving import Device
 from tests.waiting import wait_until
+from tests.web.agent import online
 
 
 class Hook(BaseHTTPRequestHandler):
@@ -46,10 +49,10 @@ def receiver():
 
 
 @contextmanager
-def running(folder, **more):
+def running(folder, intent=b"switches: {ohio}", **more):
     with Controller(settings_in(folder, **more)) as controller:
         controller.start(web_port=1)
-        controller.apply(b"switches: {ohio}", "plant.yaml", author="admin")
+        controller.apply(intent, "plant.yaml", author="admin")
         yield controller
 
 
@@ -92,6 +95,33 @@ def test_alarms_keep_their_ids_across_a_restart_and_new_ones_get_new_ids(tmp_pat
         expect_history(controller, [], active=True)
 
 
+def test_switch_that_died_while_the_controller_was_stopped_is_missed_after_its_grace(tmp_path, monkeypatch):
+    intent = b"switches: {dead, remote: {link: metered}, back, boxed}"
+    devices = {name: Device() for name in ("dead", "remote", "back", "boxed")}
+    folder = SimpleNamespace(data=tmp_path / "data")
+
+    def offline():
+        return sorted(alarm.switch for alarm in controller.status().alarms if alarm.kind == "offline")
+
+    def connect(name):
+        return online(folder, devices[name], replace(replies[name], channel_port=controller.channel_port))
+
+    with ExitStack() as agents, running(folder.data, intent) as controller:
+        tokens = {name: controller.issue_token(name, timedelta(days=1), author="admin") for name in devices}
+        replies = {name: controller.enrol(devices[name].request(tokens[name].token)) for name in devices}
+        for name in ("dead", "remote", "back"):
+            agents.enter_context(connect(name))
+        wait_until(lambda: sum(switch.online for switch in controller.status().switches) == 3, "the agents")
+
+    monkeypatch.setattr(alarm_history, "_RETURN_GRACE", 0.1)
+    with running(folder.data, intent) as controller:
+        wait_until(lambda: offline() == ["back", "dead"], "two to be missed")
+        with connect("back"):
+            wait_until(lambda: offline() == ["dead"], "the return to clear its alarm")
+            controller._core.runtime._on_loop(lambda fleet: fleet.miss_absent(metered=True))
+            assert offline() == ["dead", "remote"]
+
+
 def test_old_alarms_are_forgotten_unless_still_raised(tmp_path, monkeypatch):
     monkeypatch.setattr(alarm_history, "_KEPT", 2)
     with running(tmp_path) as controller:
@@ -110,6 +140,7 @@ def test_webhook_gets_signed_news_in_order_after_a_failure_and_follows_no_redire
             complain(controller, *messages)
         heard = [receiver.heard.get(timeout=30) for _ in range(4)]
         assert b'hipwan_outbox_lost_total{to="webhook"} 1.0' in controller.metrics()
+        assert controller.webhook_delivery().lost == 1
 
     for path, headers, body in heard:
         assert path == "/hook"

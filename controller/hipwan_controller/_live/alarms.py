@@ -62,6 +62,9 @@ class Alarms:
         for key in [key for key in self._raised if key[0] == switch]:
             self._announce_cleared(self._raised.pop(key).values())
 
+    def has(self, switch: str, kind: str) -> bool:
+        return (switch, kind) in self._raised
+
     def raised(self) -> tuple[Alarm, ...]:
         alarms = (alarm for group in self._raised.values() for alarm in group.values())
         return tuple(sorted(alarms, key=lambda alarm: alarm.id))

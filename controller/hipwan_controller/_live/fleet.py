@@ -28,6 +28,7 @@ class Fleet:
         self._switches: dict[str, LiveSwitch] = {}
         self._online: set[str] = set()
         self.update(desired)
+        self._seen_before = [switch for name, switch in self._switches.items() if name in self._addresses]
 
     def switch_with(self, certificate_sha256: bytes) -> LiveSwitch | None:
         return self._by_certificate.get(certificate_sha256)
@@ -73,6 +74,19 @@ class Fleet:
 
     def plan(self, switch: str, datapath: Datapath) -> Plan:
         return self._planner.plan(switch, datapath)
+
+    def miss_absent(self, *, metered: bool) -> None:
+        """Raise `offline` for the switches that an earlier run saw, and this one has not.
+
+        Those on metered links count only if `metered`.
+        """
+        defined = self._planner.desired.intent.switches
+        for switch in self._seen_before:
+            name = switch.name
+            is_current = name in defined and self._switches.get(name) is switch
+            is_due = is_current and (metered or not defined[name].metered)
+            if is_due and switch.sighting() is None and not self.alarms.has(name, "offline"):
+                self.alarms.set(name, "offline", ["the agent has not called since the controller started"])
 
     def note_change(self, switch: LiveSwitch) -> None:
         name, agent = switch.name, switch.agent

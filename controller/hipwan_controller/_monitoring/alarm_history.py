@@ -22,6 +22,10 @@ _log = logging.getLogger(__name__)
 _KEPT = 50_000
 # How long the switches have after a start to say again what was wrong before it.
 _GRACE = 120.0
+# How long they have to return at all. One on a metered link may take 150 s to miss the last controller, and
+# then pauses for up to 60 s between calls.
+_RETURN_GRACE = 60.0
+_METERED_RETURN_GRACE = 300.0
 _REST = 0.2
 _REST_AFTER_FAILURE = 5.0
 
@@ -66,6 +70,11 @@ class AlarmHistory:
         with self._core.database.reading() as session:
             return page_of_rows(Page[AlarmRecord], session, query, limit=limit, offset=offset)
 
+    def kinds(self) -> list[str]:
+        """Those that have occurred."""
+        with self._core.database.reading() as session:
+            return sorted(session.scalars(select(AlarmRow.kind).distinct()))
+
     def start(self) -> None:
         with self._core.database.reading() as session:
             last_id = session.scalar(select(func.max(AlarmRow.id))) or 0
@@ -76,7 +85,10 @@ class AlarmHistory:
 
         async def resume(fleet: Fleet) -> None:
             fleet.alarms.resume(self._core.desired, earlier, last_id=last_id, on_change=self._note)
-            asyncio.get_running_loop().call_later(_GRACE, fleet.alarms.clear_unconfirmed)
+            loop = asyncio.get_running_loop()
+            loop.call_later(_GRACE, fleet.alarms.clear_unconfirmed)
+            loop.call_later(_RETURN_GRACE, lambda: fleet.miss_absent(metered=False))
+            loop.call_later(_METERED_RETURN_GRACE, lambda: fleet.miss_absent(metered=True))
 
         self._core.runtime.ask(resume)
         self._writer.start()

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 _log = logging.getLogger(__name__)
 
@@ -14,6 +15,13 @@ _STOP_PATIENCE = 2.0
 
 class RejectedError(Exception):
     """The receiver does not want this message, so there is no use in trying again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delivery:
+    is_failing: bool
+    waiting: int
+    lost: int
 
 
 class Outbox:
@@ -40,6 +48,9 @@ class Outbox:
     @property
     def waiting(self) -> int:
         return len(self._waiting)
+
+    def delivery(self) -> Delivery:
+        return Delivery(is_failing=self._is_failing, waiting=self.waiting, lost=self.lost)
 
     def put(self, message: bytes) -> None:
         """When full, the oldest gives way: the newest says how things stand."""
