@@ -17,6 +17,10 @@ class MalformedError(RefusedError):
     """The request makes no sense."""
 
 
+class WeakPasswordError(MalformedError):
+    """A new password is not good enough."""
+
+
 class DeniedError(RefusedError):
     """The request lacks the right proof."""
 

@@ -193,6 +193,17 @@ def test_codes_are_needed_only_once_confirmed_and_until_reset(accounts):
     assert isinstance(accounts.log_in(), Principal)
 
 
+def test_own_codes_are_turned_off_only_by_a_login_with_the_password(accounts):
+    olga = accounts.log_in()
+    accounts.with_codes()
+    for password, by in ((NEW, olga), (OLD, accounts.tokens.bearer_of(accounts.token().token, NOW))):
+        with pytest.raises(DeniedError):
+            accounts.users.drop_own_totp(password, by=by, now=NOW)
+    assert isinstance(accounts.log_in(), Challenge)
+    accounts.users.drop_own_totp(OLD, by=olga, now=NOW)
+    assert isinstance(accounts.log_in(), Principal)
+
+
 def test_no_code_is_accepted_twice(accounts):
     app, later = accounts.with_codes(), NOW + MINUTE
     with pytest.raises(DeniedError):

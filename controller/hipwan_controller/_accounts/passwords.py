@@ -8,7 +8,7 @@ import unicodedata
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from hipwan_controller._refusals import MalformedError
+from hipwan_controller._refusals import WeakPasswordError
 
 _SHORTEST = 12
 _LONGEST = 256
@@ -34,14 +34,16 @@ _one_hash_at_a_time = threading.Lock()
 def check_strength(password: str, user: str) -> None:
     password = _normal(password).casefold()
     if not _SHORTEST <= len(password) <= _LONGEST:
-        raise MalformedError(f"a password needs {_SHORTEST} to {_LONGEST} characters; try a few words")
+        raise WeakPasswordError(f"a password needs {_SHORTEST} to {_LONGEST} characters; try a few words")
     if not password.isprintable():
-        raise MalformedError("the password holds a control character, which no login form takes; remove it")
+        raise WeakPasswordError(
+            "the password holds a control character, which no login form takes; remove it"
+        )
     words = (*_OBVIOUS_WORDS, user) if len(user) > 2 else _OBVIOUS_WORDS
     rest = re.sub("|".join(map(re.escape, words)), "", password)
     is_run = any(rest in run or rest in run[::-1] for run in _RUNS)
     if len(rest) < _FEWEST_UNOBVIOUS or len(set(rest)) < _FEWEST_DIFFERENT or is_run:
-        raise MalformedError(
+        raise WeakPasswordError(
             "the password is mostly the user's name, a usual word, a repetition or a run of keys; "
             "try a few unrelated words"
         )

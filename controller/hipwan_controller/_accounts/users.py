@@ -52,6 +52,11 @@ class Users:
         with self._database.reading() as session:
             return _describe(user_called(session, by.name))
 
+    def named(self, name: str, *, by: Principal) -> User:
+        by.require(UserRole.ADMIN)
+        with self._database.reading() as session:
+            return _describe(user_called(session, name))
+
     def add(self, name: str, role: UserRole, password: str, *, by: Principal, now: datetime) -> User:
         by.require(UserRole.ADMIN)
         if not _NAME.fullmatch(name):
@@ -104,14 +109,17 @@ class Users:
         with self._database.writing() as session:
             row = user_called(session, by.name)
             if totp.is_required(row):
-                raise ConflictError("you already use codes; to move to another app, have an admin reset them")
+                raise ConflictError("you already use codes; first turn them off on your account page")
             return totp.offer(row)
 
     def confirm_totp(self, code: str, *, by: Principal, now: datetime) -> User:
         with self._database.writing() as session:
             row = user_called(session, by.name)
             if row.totp_secret is None or totp.is_required(row):
-                raise ConflictError("no secret awaits confirmation; start with `hipwan user totp enroll`")
+                raise ConflictError(
+                    "no secret awaits confirmation; start on your account page, "
+                    "or with `hipwan user totp enroll`"
+                )
             self._guesses.attempt(by.name, now)
             if not totp.spend(row, code, now):
                 raise DeniedError("the code is wrong; check the clocks of the app and the controller")
@@ -122,14 +130,14 @@ class Users:
 
     def reset_totp(self, name: str, *, by: Principal) -> User:
         by.require(UserRole.ADMIN)
-        with self._database.writing() as session:
-            row = user_called(session, name)
-            if totp.is_required(row):
-                # The usual reason is a lost phone, which may be logged in.
-                _end_logins(session, row, but=by.login)
-                self._audit.record(by.name, "user.totp-reset", name, session=session)
-            totp.forget(row)
-        return _describe(row)
+        return self._forget_totp(name, by)
+
+    def drop_own_totp(self, password: str, *, by: Principal, now: datetime) -> User:
+        """Only by a login, which has shown a code. A token has not."""
+        if by.login is None:
+            raise DeniedError("an API token cannot turn codes off; log in to the pages")
+        self._check_own_password(password, by, now)
+        return self._forget_totp(by.name, by)
 
     def reset_admin(self, name: str, *, password: str, api_token: str, now: datetime) -> None:
         """Make these the only credentials of an admin, who is added if new."""
@@ -147,6 +155,16 @@ class Users:
                 ApiTokenRow(digest=digest(api_token), user=row, created_at=now, name="admin.env", role=_ADMIN)
             )
             self._audit.record(CONTROLLER, action, name, "as admin, with the token admin.env", session)
+
+    def _forget_totp(self, name: str, by: Principal) -> User:
+        with self._database.writing() as session:
+            row = user_called(session, name)
+            if totp.is_required(row):
+                # The usual reason is a lost phone, which may be logged in.
+                _end_logins(session, row, but=by.login)
+                self._audit.record(by.name, "user.totp-reset", name, session=session)
+            totp.forget(row)
+        return _describe(row)
 
     def _store_password(self, name: str, password: str, by: Principal) -> User:
         check_strength(password, name)
