@@ -6,7 +6,8 @@ from http import HTTPStatus
 from typing import Any
 
 from apiflask import APIFlask, HTTPError
-from flask import Response, render_template, request
+from flask import Response, current_app, render_template, request
+from flask_login import current_user
 
 from hipwan_controller.intent import IntentError
 from hipwan_controller.service import (
@@ -18,6 +19,7 @@ from hipwan_controller.service import (
     ThrottledError,
     UnknownError,
 )
+from hipwan_web._return_address import previous_page
 from hipwan_web._schemas import FileProblem, ProblemDetails
 
 _log = logging.getLogger(__name__)
@@ -55,13 +57,13 @@ def describe_errors(spec: dict[str, Any]) -> None:
     content = {_PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
     for operations in spec["paths"].values():
         for operation in operations.values():
-            successes = {code: answer for code, answer in operation["responses"].items() if code < "400"}
+            successes = {code: shape for code, shape in operation["responses"].items() if code < "400"}
             operation["responses"] = successes | {"default": {"description": "Refused", "content": content}}
 
 
 def _http_error(error: HTTPError) -> Response:
     detail = _DETAILS.get(error.status_code) or _invalid_fields(error.detail) or str(error.message)
-    response = _answer(error.status_code, detail)
+    response = answer(error.status_code, detail)
     response.headers.update(error.headers)
     if error.status_code == HTTPStatus.UNAUTHORIZED:
         response.headers["WWW-Authenticate"] = "Bearer"
@@ -78,12 +80,12 @@ def _invalid_fields(by_location: Mapping[str, Mapping[str, list[str]]]) -> str:
 
 
 def _bad_file(error: IntentError) -> Response:
-    return _answer(422, str(error), [FileProblem.model_validate(problem) for problem in error.problems])
+    return answer(422, str(error), [FileProblem.model_validate(problem) for problem in error.problems])
 
 
 def _refusal(error: RefusedError) -> Response:
     status = next((status for kind, status in _REFUSALS.items() if isinstance(error, kind)), 400)
-    response = _answer(status, str(error))
+    response = answer(status, str(error))
     if isinstance(error, ThrottledError):
         response.headers["Retry-After"] = str(error.wait)
     return response
@@ -91,11 +93,19 @@ def _refusal(error: RefusedError) -> Response:
 
 def _store_failure(error: StoreError) -> Response:
     _log.error("%s", error)
-    return _answer(503, str(error))
+    return answer(503, str(error))
 
 
-def _answer(status: int, detail: str, problems: list[FileProblem] | None = None) -> Response:
+def answer(status: int, detail: str, problems: list[FileProblem] | None = None) -> Response:
     problem = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail, problems=problems)
     if request.path.startswith(("/api/", "/metrics", "/healthz")):
         return Response(problem.model_dump_json(exclude_none=True), status, content_type=_PROBLEM_JSON)
-    return Response(render_template("error.html", problem=problem), status)
+    return Response(_page(problem), status)
+
+
+def _page(problem: ProblemDetails) -> str:
+    if problem.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        # Not by `render_template`, which looks the visitor up in a store that may be what failed.
+        return current_app.jinja_env.get_template("error.html").render(problem=problem)
+    is_framed = current_user.is_authenticated
+    return render_template("error.html", problem=problem, is_framed=is_framed, previous=previous_page())

@@ -19,8 +19,11 @@ from hipwan_controller.service import (
     ThrottledError,
 )
 from hipwan_web._context import current_controller
+from hipwan_web._errors import answer
+from hipwan_web._return_address import local_page, wanted_page
 
 _CHALLENGE = "challenge"
+_STALE = "That form had expired, or came from another site. Nothing was done."
 
 blueprint = APIBlueprint("login", __name__, enable_openapi=False)
 
@@ -53,12 +56,12 @@ def install(app: Flask, controller: Controller, *, without_cookies: Iterable[Blu
     app.register_error_handler(CSRFError, _stale_form)
     logins = LoginManager(app)
     logins.user_loader(_visitor)
-    logins.unauthorized_handler(lambda: redirect(url_for("login.show_form")))
+    logins.unauthorized_handler(_to_login)
 
 
 @blueprint.get("/login")
 def show_form() -> ResponseReturnValue:
-    return redirect(url_for("overview.index")) if current_user.is_authenticated else _form()
+    return _onwards() if current_user.is_authenticated else _form()
 
 
 @blueprint.post("/login")
@@ -85,7 +88,7 @@ def log_in() -> ResponseReturnValue:
         return _form(asks_code=True)
     session.clear()
     login_user(_Visitor(outcome))
-    return redirect(url_for("overview.index"), 303)
+    return _onwards()
 
 
 @blueprint.post("/logout")
@@ -102,8 +105,23 @@ def _visitor(login: str) -> _Visitor | None:
 
 
 def _stale_form(_error: Exception) -> ResponseReturnValue:
-    return _form("That form had expired, or came from another site. Nothing was done."), 400
+    return answer(400, _STALE) if current_user.is_authenticated else (_form(_STALE), 400)
+
+
+def _to_login() -> ResponseReturnValue:
+    return redirect(url_for("login.show_form", next=_destination()))
+
+
+def _onwards() -> ResponseReturnValue:
+    return redirect(_destination() or url_for("overview.index"), 303)
+
+
+def _destination() -> str | None:
+    """The page that the visitor was on the way to, unless that is the overview."""
+    is_at_login = request.path == url_for("login.show_form")
+    page = local_page(request.args.get("next", "")) if is_at_login else wanted_page()
+    return None if page == url_for("overview.index") else page
 
 
 def _form(error: str | None = None, *, asks_code: bool = False) -> str:
-    return render_template("login.html", error=error, asks_code=asks_code)
+    return render_template("login.html", error=error, asks_code=asks_code, destination=_destination())

@@ -11,6 +11,8 @@ from hipwan_controller.service import Page
 _Item = TypeVar("_Item")
 
 ROWS = 50
+EVERYTHING = 2**31
+"""The limit for a list that is searched and sorted here."""
 _LAST_PAGE = 2**20
 
 

@@ -5,9 +5,10 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from apiflask import APIBlueprint
+from flask import request
 from flask_login import current_user, login_required
 
-from hipwan_controller.service import Principal, UserRole
+from hipwan_controller.service import MalformedError, Principal, UserRole
 
 _View = TypeVar("_View", bound=Callable[..., Any])
 
@@ -40,3 +41,11 @@ def visitor() -> Principal:
 def may(role: str) -> bool:
     """For templates, which offer only what the visitor may do."""
     return visitor().role >= UserRole(role)
+
+
+def chosen_role() -> UserRole:
+    """The one that a form gives to a user or a token."""
+    try:
+        return UserRole(request.form.get("role"))
+    except ValueError:
+        raise MalformedError("the form names no role; choose viewer, operator or admin") from None

@@ -40,8 +40,12 @@ def list_audit(query: AuditQuery) -> Page[AuditEntry]:
 @blueprint.output(TEXT, content_type="text/csv")
 def export_audit(query: AuditExportQuery) -> Response:
     """Export the audit log, oldest first"""
+    return audit_as_csv(query)
+
+
+def audit_as_csv(wanted: AuditFilter) -> Response:
     headers = {"Content-Disposition": 'attachment; filename="hipwan-audit.csv"'}
-    return Response(current_controller().audit.as_csv(query), headers=headers, mimetype="text/csv")
+    return Response(current_controller().audit.as_csv(wanted), headers=headers, mimetype="text/csv")
 
 
 @blueprint.get(f"{PREFIX}/alarms")
