@@ -19,7 +19,7 @@ YAML = "application/yaml"
 _PEM = "application/x-pem-file"
 TEXT: Any = {"type": "string"}
 
-blueprint = APIBlueprint("api", __name__, tag="hipwan")
+blueprint = APIBlueprint("api", __name__, tag="Switches")
 
 
 @blueprint.get(f"{PREFIX}/status")
@@ -115,6 +115,16 @@ def describe_bodies(spec: dict[str, Any]) -> None:
         spec["paths"][f"{PREFIX}/switches/{{name}}/{action}"]["post"]["requestBody"] = {
             "content": {JSON: {"schema": TokenOrder.model_json_schema()}}
         }
+
+
+def describe_texts(spec: dict[str, Any]) -> None:
+    """APIFlask takes `TEXT` for the fields of an object, and makes up an empty schema for each use."""
+    schemas = spec["components"]["schemas"]
+    for reading in (path["get"] for path in spec["paths"].values() if "get" in path):
+        for content in reading["responses"]["200"]["content"].values():
+            if (name := content["schema"].get("$ref", "").rpartition("/")[2]).startswith("GeneratedSchema"):
+                content["schema"] = TEXT
+                schemas.pop(name, None)
 
 
 def _token_order() -> TokenOrder:

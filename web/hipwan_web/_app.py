@@ -58,6 +58,7 @@ def create_app(controller: Controller) -> APIFlask:
 def _complete_spec(spec: Any) -> Any:
     _api.describe_bodies(spec)
     changes.describe_bodies(spec)
+    _api.describe_texts(spec)
     _errors.describe_errors(spec)
     return spec
 

@@ -45,7 +45,8 @@ def compare_reachability(before: Planner, after: Planner) -> Iterator[Reachabili
             outside = set(sites).difference(other.topology.sites.get(name, ()))
             for group, peers, exact in _groups(pairs, bits):
                 moved = sorted(outside.intersection((*group, *peers)))
-                if outside.issuperset(group) or outside.issuperset(peers):
+                stayed = {*group, *peers} - outside
+                if outside.issuperset(group) or outside.issuperset(peers) or len(stayed) < 2:
                     cause = (
                         f"the network {'no longer' if effect == 'loses' else 'now'} includes {listed(moved)}"
                     )

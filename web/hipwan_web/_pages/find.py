@@ -26,7 +26,9 @@ def index() -> ResponseReturnValue:
 
     def matches(words: str) -> bool:
         """192.0.2.1 is no part of 192.0.2.10."""
-        return str(address) in words.split() if address else text.casefold() in words.casefold()
+        if address:
+            return not {text, str(address)}.isdisjoint(words.split())
+        return text.casefold() in words.casefold()
 
     return render_template(
         "find/find.html",

@@ -22,7 +22,6 @@ _ROW = 34
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _HOLE = 24
 """The radius that dots leave free for their hub."""
-_PITCH = 5.6
 
 
 @dataclass(frozen=True)
@@ -151,10 +150,10 @@ def _place_in_bands(drawing: Drawing, survey: Survey, bands: list[_Band]) -> Non
     is_narrow, is_roomy = drawing.width == NARROW, len(bands) <= _FEW_HUBS
     half = 0 if is_narrow else len(bands) // 2
     columns = {-1: bands[:half], 1: bands[half:]}
-    largest = 62 if is_narrow else 130 if is_roomy else 80
+    largest, pitch = (62, 5.6) if is_narrow else (130, 11) if is_roomy else (80, 5.6)
 
     def radius(band: _Band) -> float:
-        return min(math.sqrt(_HOLE**2 + _PITCH**2 * len(band.dotted)) + 6, largest) if band.dotted else 20
+        return min(math.sqrt(_HOLE**2 + pitch**2 * len(band.dotted)) + 6, largest) if band.dotted else 20
 
     def height(band: _Band) -> float:
         return max(2 * radius(band) + 52, _ROW * (len(band.listed) + bool(band.overflow)) + 16)
@@ -203,7 +202,8 @@ def _place_list(drawing: Drawing, survey: Survey, band: _Band, x: float, middle:
 
 
 def _hub(survey: Survey, name: str, x: float, y: float, radius: float, spokes: str = "") -> Mark:
-    note = ", ".join(filter(None, (_note(survey, name), "drained" * survey.switches[name].drained, spokes)))
+    facts = (_note(survey, name), "drained" * survey.switches[name].drained, spokes)
+    note = ", ".join([fact for fact in facts if fact][:2])
     label = Label(_short(name), note, x, y + radius + 16, "middle")
     return Mark(name, survey.conditions[name], x, y, 10, label, is_hub=True)
 

@@ -113,7 +113,7 @@ def _fields(snapshot: Snapshot) -> list[Field]:
             "endpoint",
             "Endpoint",
             "For a hub or a member of a mesh: its public DNS name or IPv4 address, perhaps with :PORT.",
-            "as it reports",
+            "the address it reports",
         ),
         Field("description", "Description", shape=PROSE),
         Field(

@@ -45,12 +45,12 @@ def doctor(name: str) -> str:
     return _answer("doctor", name, lambda: {"findings": current_controller().diagnosis.state(name).doctor})
 
 
-def _answer(page: str, name: str, ask: Callable[[], dict[str, Any]], **more: Any) -> str:
+def _answer(view: str, name: str, ask: Callable[[], dict[str, Any]], **more: Any) -> str:
     found = survey_with(name)
     if not found.switches[name].online:
         return render_switch("silent", found, name)
     try:
-        return render_switch(page, found, name, **ask(), **more)
+        return render_switch(view, found, name, **ask(), **more)
     except ConflictError as error:
         return render_switch("silent", found, name, silence=str(error))
 

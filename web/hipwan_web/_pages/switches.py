@@ -120,9 +120,9 @@ def survey_with(name: str) -> Survey:
     return found
 
 
-def render_switch(page: str, found: Survey, name: str, **more: Any) -> str:
+def render_switch(view: str, found: Survey, name: str, **more: Any) -> str:
     switch, condition = found.switches[name], found.conditions[name]
-    return render_template(f"switches/{page}.html", survey=found, switch=switch, condition=condition, **more)
+    return render_template(f"switches/{view}.html", survey=found, switch=switch, condition=condition, **more)
 
 
 def _as_number(address: IPv4Address | IPv6Address | None) -> int:

@@ -19,16 +19,17 @@ class Graph:
 
 
 def graph(rates: Sequence[Rate]) -> Graph | None:
-    """The last two minutes, scaled to their peak. None before the first rate."""
+    """Up to two minutes, stretched to the width and scaled to their peak. None before the first rate."""
     if not rates:
         return None
     aged = (((rates[-1].at - rate.at).total_seconds(), rate) for rate in rates)
     recent = [(age, rate) for age, rate in aged if 0 <= age <= _SECONDS]
     peak = max(max(rate.rx_bits_per_s, rate.tx_bits_per_s) for _, rate in recent)
+    span, top = max(recent[0][0], 1), 1.15 * peak or 1
 
     def points(bits: Callable[[Rate], int]) -> str:
         return " ".join(
-            f"{_WIDTH * (1 - age / _SECONDS):.0f},{_HEIGHT * (1 - bits(rate) / (peak or 1)):.0f}"
+            f"{_WIDTH * (1 - age / span):.0f},{_HEIGHT * (1 - bits(rate) / top):.0f}"
             for age, rate in recent
         )
 

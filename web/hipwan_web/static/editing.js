@@ -1,4 +1,15 @@
-// Line numbers beside a long text, and links that lead to a line of it.
+// Conveniences of the editors: a guard against double clicks, line numbers, and links that lead to a line.
+
+const DOUBLE_CLICK_MS = 3000;
+
+// The second of two saves would be refused, and its answer would hide that the first was not.
+for (const form of document.querySelectorAll(".review form")) {
+  form.addEventListener("submit", (event) => {
+    if (form.ariaBusy) event.preventDefault();
+    form.ariaBusy = "true";
+    setTimeout(() => (form.ariaBusy = null), DOUBLE_CLICK_MS);
+  });
+}
 
 for (const text of document.querySelectorAll(".lines textarea")) {
   const frame = document.createElement("div");

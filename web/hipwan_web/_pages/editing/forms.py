@@ -56,11 +56,11 @@ class Form:
             proposal = self.propose(entry)
         except FormError as error:
             return self.show(touched, error.faults)
+        texts = {**self._texts(), **touched}
         try:
-            carried = {**self._marks(), **self._texts(), **touched}
-            return review(self.title, self.trail, self.version, proposal, carried)
+            return review(self.title, self.trail, self.version, proposal, self._marks() | texts)
         except IntentError as error:
-            return self.show(touched, [self._fault(problem, proposal.focus) for problem in error.problems])
+            return self.show(touched, [self._fault(each, proposal.focus, texts) for each in error.problems])
         except PreconditionError:
             return self.show(touched, rivals=[])
 
@@ -126,7 +126,7 @@ class Form:
             raise FormError(*faults)
         return entry
 
-    def _fault(self, problem: Problem, focus: KeyPath) -> Fault:
+    def _fault(self, problem: Problem, focus: KeyPath, texts: Mapping[str, str]) -> Fault:
         if not focus:  # The form's one field is the whole file.
             return Fault(self.fields[0].name, problem.message, problem.line)
         if problem.path[: len(focus)] != focus:
@@ -135,11 +135,15 @@ class Form:
         path = _SIDES.get(path[:2], path)
         for field in self.fields:
             if path[: len(field.path)] == field.path:
-                rest = path[len(field.path) :]
-                # A field with several rows has one item of a list in each.
-                line = rest[0] + 1 if field.shape.rows > 1 and rest and isinstance(rest[0], int) else None
+                line = _line_of(path[len(field.path) :], texts[field.name]) if field.shape.rows > 1 else None
                 return Fault(field.name, problem.message, line)
         # A fault of the entry as a whole is with the first key that it quotes, or else with the entry's name.
         names = {field.name for field in self.fields}
         blamed = [*re.findall(r'"(\w+)[":]', problem.message), "name"]
         return Fault(next((name for name in blamed if name in names), None), problem.message)
+
+
+def _line_of(path: KeyPath, text: str) -> int | None:
+    """In a text with one item of a list on each line that is not blank."""
+    lines = [number for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    return lines[path[0]] if path and isinstance(path[0], int) else None
