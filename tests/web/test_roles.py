@@ -64,9 +64,18 @@ def controller(tmp_path_factory):
         started.start(web_port=1)
         started.apply(b"switches: {gone}", "plant.yaml", author="admin")
         complain(started, "gone")
-        for role in UserRole:
-            started.users.add(f"{role}+1@plant", role, PASSWORD, by=ADMIN, now=datetime.now(UTC))
         yield started
+
+
+@pytest.fixture(autouse=True)
+def users(controller):
+    """Restored for each test, since an admin who sends every form changes them."""
+    present = {user.name for user in controller.users.page(by=ADMIN, limit=99, offset=0).items}
+    for role in UserRole:
+        if (name := f"{role}+1@plant") in present:
+            controller.users.set_password(name, PASSWORD, by=ADMIN)
+        else:
+            controller.users.add(name, role, PASSWORD, by=ADMIN, now=datetime.now(UTC))
 
 
 @pytest.fixture(scope="module")

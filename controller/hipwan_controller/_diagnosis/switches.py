@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import TypeVar
 
-from hipwan_channel import LOCAL_COOKIE, Answer, Datapath, LocalTable, Question, Unanswered
+from hipwan_channel import LOCAL_COOKIE, SPOOFED_TABLE, Answer, Datapath, LocalTable, Question, Unanswered
 from hipwan_controller._diagnosis.reports import Step
 from hipwan_controller._live.fleet import Fleet
 from hipwan_controller._pipeline import Bridge, Segment, compile_bridge
@@ -16,7 +16,8 @@ from hipwan_controller._runtime import Runtime
 from hipwan_controller.intent import Network
 
 _A = TypeVar("_A", bound=Answer)
-TABLE_NAMES = {table.value: table.name for tables in (Table, LocalTable) for table in tables} | {89: "SPOOFED"}
+TABLE_NAMES = {table.value: table.name for tables in (Table, LocalTable) for table in tables}
+TABLE_NAMES[SPOOFED_TABLE] = "SPOOFED"
 
 
 class SilentError(ConflictError):

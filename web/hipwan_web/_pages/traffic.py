@@ -29,8 +29,7 @@ def graph(rates: Sequence[Rate]) -> Graph | None:
 
     def points(bits: Callable[[Rate], int]) -> str:
         return " ".join(
-            f"{_WIDTH * (1 - age / span):.0f},{_HEIGHT * (1 - bits(rate) / top):.0f}"
-            for age, rate in recent
+            f"{_WIDTH * (1 - age / span):.0f},{_HEIGHT * (1 - bits(rate) / top):.0f}" for age, rate in recent
         )
 
     return Graph(points(lambda r: r.rx_bits_per_s), points(lambda r: r.tx_bits_per_s), rates[-1], peak)
