@@ -87,7 +87,7 @@ class LiveSwitch:
             await agent.serve(self._listener)
         except ChannelError as error:
             if self.agent is agent:
-                self._fleet.alarms.set(self.name, "offline", [f"the agent is unreachable: {error}"])
+                self._fleet.alarms.set(self.name, "offline", [f"contact with the agent was lost: {error}"])
         finally:
             converging.cancel()
             if self.agent is agent:
