@@ -10,6 +10,7 @@ from hipwan_channel import CA_PATH, ENROL_PATH, ChannelError, EnrolmentRequest, 
 from hipwan_controller.service import AclReport, MalformedError, Status, UserRole
 from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
+from hipwan_web._options import reads_own_body, refuse_repeated_keys
 from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Replacement, Revoked, TokenOrder
 
 PREFIX = "/api/v1"
@@ -33,6 +34,7 @@ def read_status() -> Status:
 @blueprint.post(f"{PREFIX}/switches/<name>/tokens")
 @requires(UserRole.OPERATOR)
 @blueprint.output(IssuedToken, status_code=201)
+@reads_own_body
 def issue_token(name: str) -> Any:
     """Make a token with which a switch can enrol once"""
     return current_controller().issue_token(name, _token_order().expires, author=caller())
@@ -41,6 +43,7 @@ def issue_token(name: str) -> Any:
 @blueprint.post(f"{PREFIX}/switches/<name>/replace")
 @requires(UserRole.OPERATOR)
 @blueprint.output(Replacement, status_code=201)
+@reads_own_body
 def replace_switch(name: str) -> Any:
     """Revoke a switch, and make a token for the hardware that takes its place"""
     return current_controller().replace_switch(name, _token_order().expires, author=caller())
@@ -128,11 +131,14 @@ def describe_texts(spec: dict[str, Any]) -> None:
 
 
 def _token_order() -> TokenOrder:
+    body = whole_body() or b"{}"
     try:
-        return TokenOrder.model_validate_json(whole_body() or "{}")
+        order = TokenOrder.model_validate_json(body)
     except ValidationError as error:
         faults = {".".join(map(str, fault["loc"])) or "body": [fault["msg"]] for fault in error.errors()}
         raise HTTPError(422, detail={"json": faults}) from error
+    refuse_repeated_keys(body)
+    return order
 
 
 def whole_body() -> bytes:

@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from hipwan_controller.service import Controller, UserRole
 from hipwan_web import _api, _auth, _context, _errors, _login, _pages
+from hipwan_web._options import refuse_repeated_keys
 from hipwan_web._rest import accounts, changes, diagnosis, monitoring
 
 _HEADERS = {
@@ -28,7 +29,9 @@ class _StrictJson(DefaultJSONProvider):
 
     def loads(self, s: str | bytes, **kwargs: Any) -> Any:
         """The standard parser overflows the stack on deep nesting, and lets half a character through."""
-        return from_json(s, allow_inf_nan=False)
+        value = from_json(s, allow_inf_nan=False)
+        refuse_repeated_keys(s)
+        return value
 
 
 def create_app(controller: Controller) -> APIFlask:

@@ -12,6 +12,7 @@ from flask import g
 
 from hipwan_controller.service import Principal, UserRole
 from hipwan_web._context import current_controller
+from hipwan_web._options import refuse_unheeded
 
 _View = TypeVar("_View", bound=Callable[..., Any])
 
@@ -31,6 +32,7 @@ def requires(role: UserRole) -> Callable[[_View], _View]:
         @wraps(view)
         def guarded(*args: Any, **kwargs: Any) -> Any:
             principal().require(role)
+            refuse_unheeded(view)
             return view(*args, **kwargs)
 
         vars(guarded)["required_role"] = role

@@ -25,7 +25,7 @@ from hipwan_controller.intent._model import (
     Verdict,
 )
 from hipwan_controller.intent._parse import parse_intent
-from hipwan_controller.intent._problems import IntentError, KeyPath, Problem, quote
+from hipwan_controller.intent._problems import IntentError, KeyPath, Problem, quote, suggest
 from hipwan_controller.intent._values import ANY_SWITCH, Endpoint, Interface
 
 __all__ = [
@@ -65,4 +65,5 @@ __all__ = [
     "read_document",
     "read_value",
     "rule_text",
+    "suggest",
 ]

@@ -26,6 +26,7 @@ from hipwan_controller.service import (
 from hipwan_web._api import JSON, PREFIX, TEXT, YAML, whole_body
 from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
+from hipwan_web._options import reads_own_body
 from hipwan_web._paging import Page, PageQuery
 from hipwan_web._schemas import Applied, ApplyQuery, FileProblem, ProblemDetails
 
@@ -128,6 +129,7 @@ def export_intent() -> Response:
 @blueprint.put(f"{PREFIX}/intent")
 @requires(UserRole.OPERATOR)
 @blueprint.input(FileChangeQuery, location="query", arg_name="query")
+@reads_own_body
 def apply_intent(query: FileChangeQuery) -> Response:
     """Replace the network file
 
@@ -140,6 +142,7 @@ def apply_intent(query: FileChangeQuery) -> Response:
 @blueprint.post(f"{PREFIX}/plan")
 @requires(UserRole.VIEWER)
 @blueprint.input(ApplyQuery, location="query", arg_name="query")
+@reads_own_body
 def plan(query: ApplyQuery) -> Response:
     """Say what a network file would change, and change nothing"""
     changes = current_controller().changes
@@ -208,6 +211,7 @@ def _add_routes(resource: _Resource) -> None:
             raise UnknownError(f'network "{name}" has no {resource.path[-1]}; PUT makes one')
         return _tagged(jsonify(value), part.revision, part.etag)
 
+    @reads_own_body
     def put(query: ChangeQuery, name: str = "") -> Response:
         return _edit(resource.key_path(name), read_value(_body(), "body"), query)
 
