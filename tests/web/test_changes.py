@@ -90,6 +90,42 @@ def test_plan_names_the_routes_that_go(controller):
     assert finding["message"] == "In office, the route to 10.9.0.0/16 at ohio goes."
 
 
+OFFICE = """\
+switches:
+  east: {role: hub, endpoint: east.example.net}
+  ohio: {management: {network: plant, address: 10.5.0.2/24}}
+networks:
+  plant:
+    ports: [{switch: [east, ohio], interface: lan0}]
+  office:
+    kind: l3
+    ports:
+      - {switch: east, interface: lan1, gateways: 10.1.0.1/24}
+      - switch: ohio
+        interface: lan1
+        gateways: [10.0.0.1/24, "fd00::1/64"]
+        routes: [{to: 10.9.0.0/16, via: 10.0.0.2}]
+        router_advertisements: true
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "effect", "finding"),
+    [
+        ("10.0.0.1/24", "10.0.0.9/24", "loses", "In office, the hosts that use 10.0.0.1 at ohio lose their"),
+        ("via: 10.0.0.2", "via: 10.0.0.3", "may_change", "In office, the route to 10.9.0.0/16 at ohio gets"),
+        ("ments: true", "ments: false", "loses", "In office, the hosts that rely on router advertisements"),
+        ("10.5.0.2", "10.5.0.3", "loses", "In plant, the management address 10.5.0.2 of ohio goes"),
+        ("east.example", "eats.example", "may_change", "the endpoint of east changes"),
+    ],
+)
+def test_plan_does_not_call_a_move_of_address_harmless(controller, old, new, effect, finding):
+    controller.apply(OFFICE)
+    findings = call(controller, "POST", "/plan", OFFICE.replace(old, new)).json["reachability"]
+    assert findings
+    assert all(each["effect"] == effect and finding in each["message"] for each in findings), findings
+
+
 def test_plan_counts_for_the_switches_concerned_and_stores_nothing(controller, revision):
     tables = [f"SELECT * FROM {name}" for name in ("numbers", "revisions", "documents", "audit")]
     before = [sql(controller, query) for query in tables]
@@ -211,3 +247,29 @@ def test_openapi_describes_bodies_by_the_schema_of_the_file(controller):
     schemas = answer.json["components"]["schemas"]
     assert set(re.findall(r'#/components/schemas/([^"]+)', answer.body.decode())) <= set(schemas)
     assert {"type": "integer"} in schemas["PortEntry"]["properties"]["mac_limit"]["anyOf"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "cause"),
+    [
+        ("POST", "/switches/utah/revoke?dry_run=true", None, '"dry_run"; this route takes none'),
+        ("POST", "/switches/utah/replace?dry_run=true", None, '"dry_run"; this route takes none'),
+        ("POST", "/switches/utah/revoke", {"dry_run": True}, "takes no body"),
+        ("POST", "/revisions/0/rollback", {"dry_run": True}, "takes no body"),
+        ("DELETE", "/networks/plant/ports", [{"switch": "ohio"}], "takes no body"),
+        ("DELETE", "/networks/plant?dry-run=true", None, 'did you mean "dry_run"?'),
+        ("DELETE", "/networks/plant?dry_run=false&dry_run=true", None, '"dry_run" is given twice'),
+        ("POST", "/api-tokens", '{"name": "a", "role": "viewer", "role": "admin"}', '"role" is given twice'),
+        ("POST", "/switches/utah/tokens", '{"expires": "1h", "expires": "9d"}', '"expires" is given twice'),
+        ("GET", "/intent?revision=0", None, '"revision"; this route takes none'),
+    ],
+)
+def test_option_that_would_not_be_heeded_stops_the_request(controller, revision, method, path, body, cause):
+    before = sql(controller, "SELECT * FROM audit")
+    answer = call(controller, method, path, body)
+    assert (answer.status, cause in answer.json.get("detail", "")) == (422, True), answer.body
+    assert sql(controller, "SELECT * FROM audit") == before
+
+
+def test_empty_object_counts_as_no_body(controller, revision):
+    assert call(controller, "POST", "/confirm", {}).json == {"revision": revision, "changed": False}

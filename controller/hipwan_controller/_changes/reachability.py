@@ -57,7 +57,10 @@ def compare_reachability(before: Planner, after: Planner) -> Iterator[Reachabili
         if old and new:
             yield from _lans(old, new, before.topology.sites[name] & after.topology.sites[name])
             yield from _prefixes(old, new)
+            yield from _gateways(old, new)
             yield from _filters(old, new, tuple(sorted(after.topology.sites[name])))
+            yield from _management(before.desired.intent, after.desired.intent, name)
+            yield from _endpoints(before, after, name)
 
 
 def _reach(planner: Planner, name: str, bits: Mapping[str, int]) -> dict[str, int]:
@@ -195,6 +198,59 @@ def _prefixes(old: Network, new: Network) -> Iterator[Reachability]:
         if sites := tuple(sorted(set(prefixes.values()))):
             message = f"In {new.name}, {clause.format(listed(prefixes), listed(sites))}."
             yield Reachability(network=new.name, effect=effect, sites=sites, message=message)
+
+
+def _gateways(old: Network, new: Network) -> Iterator[Reachability]:
+    """A subnet or a route may stay while the address that its packets are sent to does not."""
+    ports = ports_by_key(old)
+    alike = defaultdict[tuple[Effect, str], list[tuple[str, str]]](list)
+    for key, port in ports_by_key(new).items():
+        if not (old.routed and new.routed and (was := ports.get(key))):
+            continue
+        subnets, kept = {g.network for g in port.gateways}, {g.ip for g in port.gateways}
+        for gateway in was.gateways:
+            if gateway.network in subnets and gateway.ip not in kept:
+                clause = "the hosts that use {} at {} lose their gateway"
+                alike["loses", clause].append((str(gateway.ip), port.switch))
+        if was.router_advertisements and not port.router_advertisements:
+            clause = "the hosts that rely on router advertisements on {} at {} lose their IPv6 gateway"
+            alike["loses", clause].append((port_text(port), port.switch))
+        routers = {route.to: route.via for route in was.routes}
+        for route in port.routes:
+            if routers.get(route.to, route.via) != route.via:
+                clause = "the route to {} at {} gets another next hop"
+                alike["may_change", clause].append((str(route.to), port.switch))
+    for (effect, clause), found in alike.items():
+        things, sites = (tuple(dict.fromkeys(column)) for column in zip(*found, strict=True))
+        message = f"In {new.name}, {clause.format(listed(things), listed(sites))}."
+        yield Reachability(network=new.name, effect=effect, sites=sites, message=message)
+
+
+def _management(old: Intent, new: Intent, name: str) -> Iterator[Reachability]:
+    had, has = (
+        {
+            switch.name: str(switch.management.address.ip)
+            for switch in intent.switches.values()
+            if switch.management and switch.management.network == name
+        }
+        for intent in (old, new)
+    )
+    if gone := {site: address for site, address in sorted(had.items()) if has.get(site) != address}:
+        message = f"In {name}, the management address {listed(gone.values())} of {listed(gone)} goes."
+        yield Reachability(network=name, effect="loses", sites=tuple(gone), message=message)
+
+
+def _endpoints(before: Planner, after: Planner, name: str) -> Iterator[Reachability]:
+    """Nothing here can tell whether a switch answers at its new address."""
+    old, new, topology = before.desired.intent.switches, after.desired.intent.switches, after.topology
+    if len(sites := topology.sites[name]) < 2:
+        return
+    starred = () if after.desired.intent.networks[name].mesh else sites
+    carriers = sites.union(*(topology.hubs.get(site, ()) for site in starred))
+    dialled = carriers.intersection(old, (link.responder for link in topology.links))
+    if moved := tuple(sorted(each for each in dialled if old[each].endpoint != new[each].endpoint)):
+        message = f"In {name}, the endpoint of {listed(moved)} changes, and tunnels to a wrong one fail."
+        yield Reachability(network=name, effect="may_change", sites=moved, message=message)
 
 
 def _filters(old: Network, new: Network, sites: tuple[str, ...]) -> Iterator[Reachability]:
