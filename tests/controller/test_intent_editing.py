@@ -104,6 +104,11 @@ def test_any_value_can_be_set_or_removed_anywhere(text, data):
 
 FILLER = "lab:\n" + "- {a: b, c: d}\n" * 20_000
 LAUGHS = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(20))
+NEWER_YAML = """\
+a: [{to: ::/0, via: "fd00::1"}, [::1, fd00::], {ohio:}]
+b: {"description":"Pumps \\ud83d\\udea7", "ports":[], "why": "this &that.one"}
+c: [&ohio.lan x, *ohio.lan, &zürich y, what?]
+"""
 
 
 @pytest.mark.parametrize(
@@ -113,11 +118,19 @@ LAUGHS = "- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in ran
         (FILLER + "- " + "[" * 100_000, "nested more than"),
         (FILLER + LAUGHS, "more than 500,000 values"),
         ("lab: [" + "a," * 2_000_000 + "]", "more than 500,000 values"),
+        (NEWER_YAML + FILLER + LAUGHS, "more than 500,000 values"),
     ],
-    ids=["size", "nesting", "aliases", "values"],
+    ids=["size", "nesting", "aliases", "values", "after what libyaml cannot read"],
 )
 def test_limit_refuses_within_a_second_even_at_the_end_of_a_large_file(text, cause):
     start = time.thread_time()
     with pytest.raises(IntentError, match=cause):
         read_document(text.encode(), "f")
     assert time.thread_time() - start < 1
+
+
+@pytest.mark.parametrize(
+    "text", ["a: {b: c, to: ::/0}", "a:\n  {b: c,\n   to: ::/0}", 'a: {"b":c, to: ::/0}']
+)
+def test_address_may_start_with_colons_in_any_mapping(text):
+    assert read_document(text.encode(), "f").plain() == {"a": {"b": "c", "to": "::/0"}}

@@ -4,6 +4,8 @@ The parser proper is in Python and would take many seconds to reach the end of s
 but reads an older YAML, so only the counting is left to it.
 """
 
+import re
+
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
 _MAX_DEPTH = 32
@@ -11,6 +13,11 @@ _MAX_VALUES = 500_000
 
 _QUICK_ANYWAY = 8000
 _TOO_DEEP = f"nested more than {_MAX_DEPTH} levels deep"
+# What libyaml would stop at, and the parser proper reads on from: the colons of `[::/0, fd00::]`, the
+# halves of a character that JSON escapes, and anchors such as `&ohio.lan`.
+_COLON_IN_A_WORD = re.compile(r":(?=[:,?\]}])")
+_SURROGATE = re.compile(r"\\u[dD](?=[89a-fA-F])")
+_ODD_ANCHOR = re.compile(r"""([&*])(?<![^\s\[{,].)([A-Za-z0-9_-]*+[^\s,\[\]{}"'\\]++)""")
 
 
 def excess(*, values: int, depth: int) -> str | None:
@@ -24,7 +31,7 @@ def first_excess(text: str) -> tuple[int, str] | None:
     if len(text) < _QUICK_ANYWAY or not yaml.__with_libyaml__:
         return None
     try:
-        return _count(text)
+        return _count(_for_libyaml(text))
     except yaml.MarkedYAMLError as error:
         # libyaml looks ahead, and so may reach its own, far deeper, limit before it tells of any bracket.
         if error.problem_mark and "nesting depth" in str(error.problem):
@@ -32,6 +39,12 @@ def first_excess(text: str) -> tuple[int, str] | None:
     except (yaml.YAMLError, UnicodeError):
         pass
     return None
+
+
+def _for_libyaml(text: str) -> str:
+    """The same shape and lines, with other letters."""
+    text = _SURROGATE.sub(r"\\u0", _COLON_IN_A_WORD.sub("x", text))
+    return _ODD_ANCHOR.sub(lambda name: name[1] + name[2].encode().hex(), text)
 
 
 def _count(text: str) -> tuple[int, str] | None:

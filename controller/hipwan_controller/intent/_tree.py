@@ -21,6 +21,7 @@ from ruamel.yaml.events import (
     SequenceStartEvent,
 )
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
 from hipwan_controller.intent._problems import quote
 from hipwan_controller.intent._screening import excess, first_excess
@@ -85,8 +86,16 @@ def events_of(text: str) -> Iterator[Event]:
     return _parse(_with_plain_spaces(text))
 
 
+class _Scanner(Scanner):
+    def check_value(self) -> bool:
+        """In some `{}` and not in others, ruamel.yaml takes the first colon of `::/0` for that of a key."""
+        return self.reader.peek(1) != ":" and bool(super().check_value())
+
+
 def _parse(text: str) -> Iterator[Event]:
-    events: Iterator[Event] = YAML(typ="safe", pure=True).parse(text)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _Scanner
+    events: Iterator[Event] = yaml.parse(text)
     return events
 
 
