@@ -218,13 +218,26 @@ def test_form_of_a_network_that_is_gone_hands_back_what_was_typed(console):
     assert (refused.status, "198.18.77.1/24" in refused.text) == (409, True)
 
 
-def test_save_waits_for_the_revision_on_probation(console):
+def test_save_waits_for_the_revision_on_probation_and_keeps_its_own_time_to_confirm(console):
+    plan = console.open("/switches/utah/edit").send(keying="edge")
     console.rival_sets(("firewall",), None, confirm_within=timedelta(hours=1))
-    refused = console.open("/switches/utah/edit").send(keying="edge").send(step="save")
+    refused = plan.send(step="save", confirm_within="10m").send().send(step="save")
     console.changes.confirm(author="rival")
     assert (refused.status, console.read("switches", "utah")) == (409, None)
     refused.save()
+    assert console.changes.confirm(author="test").changed
     assert console.read("switches", "utah") == {"keying": "edge"}
+
+
+def test_what_an_empty_field_shows_may_also_be_typed(console):
+    for form in FORMS:
+        sheet = console.open(*form)
+        shown = re.findall(r'placeholder="([^"]+)"[^>]* name="([^"]+)"', sheet.text)
+        typed = {name: text for text, name in shown if sheet.fields.get(name) == ""}
+        assert "Nothing to save" in sheet.send(**typed).text, typed
+    console.open(*FORMS[3]).send(rate_limit="1mbit").save()
+    console.open(*FORMS[3]).send(rate_limit="none").save()
+    assert console.text == FILE
 
 
 def test_blocked_mac_comes_first_and_only_once(console):
@@ -247,6 +260,12 @@ def test_blocked_mac_comes_first_and_only_once(console):
 def test_list_goes_where_it_is_put_and_repeats_no_rule(console, place, sources):
     console.open(f"{ACL}/list").send(macs="020000000009\n020000000001", action="deny", place=place).save()
     assert [rule.get("src") for rule in console.read("networks", "plant", "mac_acl", "rules")] == sources
+
+
+@pytest.mark.parametrize(("place", "lines"), [("last", ["2"]), ("first", [])])
+def test_list_warns_of_a_mac_that_an_earlier_rule_decides_the_other_way(console, place, lines):
+    plan = console.open(f"{ACL}/list").send(macs="020000000009\n020000000001", action="allow", place=place)
+    assert re.findall(r"Line (\d+): rule 1 comes first", plan.text) == lines
 
 
 def test_port_has_a_mac_acl_of_its_own(console):
@@ -286,6 +305,8 @@ def test_removal_takes_along_what_cannot_stand_alone_or_says_what_is_in_the_way(
 def test_only_an_operator_may_send_a_large_form_and_only_where_one_is_needed(console):
     large = f"# {'x' * 600_000}\n{FILE}"
     assert console.open("/switches/utah/edit").send(description=large).status == 413
+    for form in (FORMS[6], ("/networks/office/ip-acl/new-rule",)):
+        assert console.open(*form).send(src="198.18.1.2, " * 6000, step="back").status == 200
     stranger = console.client.application.test_client()
     assert stranger.post("/network-file/edit", data={"text": large}).status_code == 413
     upload = {"upload.text": (io.BytesIO(large.encode("utf-16")), "plant.yaml")}

@@ -1,10 +1,12 @@
 """Which frames may cross a network, or one of its ports."""
 
+from collections.abc import Iterator, Sequence
+
 from flask import request, url_for
 from flask.typing import ResponseReturnValue
 
 from hipwan_controller.intent import ETHERTYPES, MacPattern, mac_pattern, pattern_text, quote
-from hipwan_web._mac_list import Remark, decode_mac_list, read_mac_list
+from hipwan_web._mac_list import MacList, Remark, decode_mac_list, read_mac_list
 from hipwan_web._pages.acl_hits import count_hits
 from hipwan_web._pages.editing.fields import Fault, Field, FormError, Shape
 from hipwan_web._pages.editing.forms import Form
@@ -130,8 +132,9 @@ def _with_list(acl: RuleList, typed: Entry) -> Proposal:
     action, place = typed.get("action"), typed.get("place")
     listed = {entry.mac: {"action": action, "src": pattern_text(entry.mac)} for entry in found.entries}
     old = list(acl.rules.values())
-    remarks = [f"Line {remark.line}: {remark.message}" for remark in found.warnings[:_REMARKS_SHOWN]]
-    if rest := found.warnings[_REMARKS_SHOWN:]:
+    warnings = [*_overruled(found, action, old if place == "last" else ()), *found.warnings]
+    remarks = [f"Line {remark.line}: {remark.message}" for remark in warnings[:_REMARKS_SHOWN]]
+    if rest := warnings[_REMARKS_SHOWN:]:
         remarks.append(f"The list has {len(rest):,} more such lines")
     if place == "last":
         present = {_source_of(rule, action) for rule in old}
@@ -144,6 +147,34 @@ def _with_list(acl: RuleList, typed: Entry) -> Proposal:
         remarks.append(f"The default is also to {action}, so these rules decide nothing yet")
     entry = acl.entry | ({"default": default} if default != acl.default else {}) | {"rules": rules}
     return Proposal(make=setting(acl.path, entry), then=acl.url("index"), focus=acl.path, remarks=remarks)
+
+
+def _overruled(found: MacList, action: str | None, earlier: Sequence[Entry]) -> Iterator[Remark]:
+    """The MACs whose every frame an earlier rule gives the other verdict."""
+    first: dict[MacPattern, int] = {}
+    for number, rule in enumerate(earlier, 1):
+        for sender in _senders(rule):
+            first.setdefault(sender, number)
+    masks = {sender.mask for sender in first}
+    for entry in found.entries:
+        covering = (
+            MacPattern(entry.mac.address & mask, mask) for mask in masks if not mask & ~entry.mac.mask
+        )
+        number = min((first[sender] for sender in covering if sender in first), default=0)
+        if number and (verdict := earlier[number - 1]["action"]) != action:
+            remedy = "put the list before the other rules, or remove that one"
+            yield Remark(entry.line, f"rule {number} comes first, and will still {verdict} this; {remedy}")
+
+
+def _senders(rule: Entry) -> list[MacPattern]:
+    """Those whose every frame `rule` matches."""
+    if any((rule.get(key) or "any") != "any" for key in ("ethertype", "vlan")):
+        return []
+    src, dst = (
+        mac_pattern(side or "any") for side in rule.get("between") or (rule.get("src"), rule.get("dst"))
+    )
+    ways = [(src, dst), (dst, src)] if rule.get("between") else [(src, dst)]
+    return [sender for sender, receiver in ways if not receiver.mask]
 
 
 def _source_of(rule: Entry, action: str | None) -> MacPattern | None:

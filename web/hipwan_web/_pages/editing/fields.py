@@ -61,8 +61,7 @@ class Field:
 
     def written(self, entry: Entry, text: str) -> Entry:
         """`entry` with this key as `text` has it, and every other as it was."""
-        is_default = bool(self.options) and text == self.default
-        return _with(entry, self.path, None if is_default else self.shape.read(text))
+        return _with(entry, self.path, None if text.strip() == self.default else self.shape.read(text))
 
     def choices(self, text: str) -> list[tuple[str, str]]:
         """The file may spell a choice otherwise, as "yes" for "true", and that must survive a save."""

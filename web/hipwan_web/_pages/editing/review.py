@@ -85,6 +85,7 @@ def review(
     if not plan.changed and not plan.diff:
         return unchanged(trail)
     probation = current_controller().changes.probation()
+    ends_probation = probation is not None and proposal.ends_probation and plan.changed
     return render_template(
         "editing/plan.html",
         title=title,
@@ -94,8 +95,9 @@ def review(
         rivals=rivals,
         plan=plan,
         warnings=[*proposal.remarks, *(text for text in plan.warnings if text != str(probation))],
-        blocked_by=None if proposal.ends_probation and plan.changed else probation,
-        probations={} if probation or not plan.changed else _PROBATIONS,
+        blocked_by=None if ends_probation else probation,
+        # A change that has to wait is saved from this very page, so it must not lose its time to confirm.
+        probations=_PROBATIONS if plan.changed and not ends_probation else {},
         message_error=message_error,
         max_message=MAX_MESSAGE,
     ), status

@@ -19,7 +19,7 @@ from hipwan_controller.service import MalformedError, UnknownError
 from hipwan_web._pages.editing.fields import Fault, Field, FormError
 from hipwan_web._pages.editing.forms import Form
 from hipwan_web._pages.editing.review import Proposal, Trail, offer, rivals_of, setting
-from hipwan_web._pages.editing.routing import STEPS, editor
+from hipwan_web._pages.editing.routing import STEPS, editor, large
 from hipwan_web._pages.editing.snapshot import Entry, Snapshot, digest
 from hipwan_web._pages.listing import ROWS, listed
 
@@ -114,6 +114,8 @@ def add_routes(blueprint: APIBlueprint, locate: Callable[..., RuleList], *prefix
             return view(locate(**place), *([rule] if rule else []))
 
         guarded, methods = (editor(located), STEPS) if suffix else (located, ("GET",))
+        if view in (_new, _edit):  # A rule may list thousands of addresses.
+            guarded = large(guarded)
         for prefix in prefixes:
             blueprint.add_url_rule(prefix + suffix, endpoint, guarded, methods=methods)
 
