@@ -2,7 +2,10 @@
 
 import json
 import re
+import socket
 import sqlite3
+import ssl
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -182,7 +185,7 @@ def test_history_tells_who_and_why_and_rollback_needs_no_parser(controller, revi
 
 def test_probation_refuses_other_changes_until_confirmed_or_rolled_back(controller, revision):
     assert (
-        "hipwan confirm"
+        f"`hipwan confirm {revision + 1}`"
         in controller.hipwan("apply", "-", "--confirm-within", "10m", stdin=WIDER.encode()).stderr
     )
     assert call(controller, "GET", "/revisions").json["items"][0]["confirm_by"]
@@ -203,6 +206,20 @@ def test_unconfirmed_revision_is_undone_after_a_restart(controller, revision):
     wait_until(lambda: controller.status()["revision"] == revision + 2, "the revert")
     assert exported(controller) == PLANT
     assert "too late" in call(controller, "POST", "/confirm").json["detail"]
+
+
+def test_apply_whose_answer_is_lost_says_that_it_may_have_been_made(controller):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(controller.data / "server.pem")
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(30)
+        url = f"https://127.0.0.1:{listener.getsockname()[1]}"
+        applying = pool.submit(controller.hipwan, "apply", "-", stdin=PLANT.encode(), HIPWAN_URL=url)
+        with tls.wrap_socket(listener.accept()[0], server_side=True) as peer, peer.makefile("rb") as request:
+            assert any(b"interface" in line for line in request)
+    assert "may have been carried out" in applying.result().stderr
+    refused = controller.hipwan("apply", "-", stdin=PLANT.encode(), HIPWAN_URL=url)
+    assert "`hipwan serve` is running" in refused.stderr
 
 
 def test_parts_take_json_numbers_and_booleans_and_keep_comments(controller, revision):

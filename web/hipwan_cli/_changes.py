@@ -142,8 +142,9 @@ def _change(
     for warning in applied["warnings"]:
         click.echo(f"hipwan: warning: {printable(warning)}", err=True)
     if probation := applied.get("probation"):
+        # With its number, since by then the revision that awaits confirmation may be someone else's.
         click.echo(
-            f"Run `hipwan confirm` before {local_time(probation['deadline'])}, "
+            f"Run `hipwan confirm {probation['revision']}` before {local_time(probation['deadline'])}, "
             f"or revision {probation['falls_back_to']} is restored.",
             err=True,
         )

@@ -68,12 +68,12 @@ class Client:
             with self._opener.open(request, timeout=timeout) as response:
                 content: bytes = response.read()
         except (OSError, http.client.HTTPException) as error:
-            raise self._failure(error) from error
+            raise self._failure(error, method) from error
         if response.status >= 300:
             raise self._refusal(response.status, content)
         return content
 
-    def _failure(self, error: object) -> CommandError:
+    def _failure(self, error: object, method: str) -> CommandError:
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
         if isinstance(cause, ssl.SSLCertVerificationError):
             if "mismatch" in cause.verify_message:
@@ -81,9 +81,12 @@ class Client:
             else:
                 remedy = "set HIPWAN_CA to a copy of ca.pem from its data folder"
             return CommandError(f"cannot trust {self._url}: {cause.verify_message.rstrip('.')}; {remedy}")
+        remedy = "check HIPWAN_URL, and that `hipwan serve` is running"
+        # urllib wraps only what fails before the request is out. A change may cut off the one who made it.
+        if cause is error and method != "GET":
+            remedy = "the request was sent and may have been carried out, so check before you repeat it"
         return UnreachableError(
-            f"no answer from {self._url}: {getattr(cause, 'strerror', None) or cause}; "
-            "check HIPWAN_URL, and that `hipwan serve` is running"
+            f"no answer from {self._url}: {getattr(cause, 'strerror', None) or cause}; {remedy}"
         )
 
     def _refusal(self, status: int, content: bytes) -> CommandError:
