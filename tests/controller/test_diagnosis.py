@@ -14,7 +14,11 @@ from hipwan_controller.service import MalformedError
 
 
 @pytest.mark.parametrize(
-    "text", ["0A:20:30:40:50:59", "0a-20-30-40-50-59", "0a20.3040.5059", " 0A2030405059"]
+    "text",
+    [
+        *("0A:20:30:40:50:59", "0a-20-30-40-50-59", "0a20.3040.5059", " 0A2030405059"),
+        *("a:20:30:40:50:59", "0a20-3040-5059", "0a2030-405059"),
+    ],
 )
 def test_a_mac_is_read_in_every_spelling(text):
     assert parse_address(text).hex() == "0a2030405059"

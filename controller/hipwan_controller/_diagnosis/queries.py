@@ -7,11 +7,11 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from pydantic import BaseModel, ConfigDict, Field
 
 from hipwan_controller._refusals import MalformedError
+from hipwan_controller.intent._mac_rules import mac_number
 
 Ip = IPv4Address | IPv6Address
 
 PROTOCOLS = {"icmp": 1, "tcp": 6, "udp": 17, "icmpv6": 58, "sctp": 132}
-_MAC = re.compile(r"(?ai)[\da-f]{12}|[\da-f]{4}(\.[\da-f]{4}){2}|[\da-f]{2}([:-])([\da-f]{2}\2){4}[\da-f]{2}")
 
 
 class TraceQuery(BaseModel):
@@ -46,8 +46,8 @@ class TraceQuery(BaseModel):
 
 
 def parse_address(text: str) -> bytes | Ip:
-    if _MAC.fullmatch(text.strip()):
-        return parse_mac(text)
+    if mac := _mac(text):
+        return mac
     # A zone is any text at all, and means nothing on another machine.
     with suppress(ValueError):
         return ip_address(text.strip().partition("%")[0])
@@ -55,9 +55,14 @@ def parse_address(text: str) -> bytes | Ip:
 
 
 def parse_mac(text: str) -> bytes:
-    if not _MAC.fullmatch(text.strip()):
+    if not (mac := _mac(text)):
         raise MalformedError(f"{text[:64]!a} is not a MAC address; write it as 02:00:00:00:00:01")
-    return bytes.fromhex(re.sub("[:.-]", "", text.strip()))
+    return mac
+
+
+def _mac(text: str) -> bytes | None:
+    number = mac_number(text.strip().lower())
+    return None if number is None else number.to_bytes(6)
 
 
 def address_text(address: bytes | Ip) -> str:

@@ -89,7 +89,7 @@ def mac_pattern(given: object) -> MacPattern:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     before, slash, after = (part.strip() for part in text.lower().partition("/"))
-    address = _mac(before)
+    address = mac_number(before)
     if address is None:
         form = 'write it as "02:00:00:00:00:01", or use "any", "broadcast" or "multicast"'
         raise ValueError(f"{quote(text)} cannot be a MAC address; {suggest(text, _WORDS, otherwise=form)}")
@@ -107,10 +107,11 @@ def mac_pattern(given: object) -> MacPattern:
 def _mask(text: str) -> int | None:
     if re.fullmatch(r"[0-9]{1,2}", text):
         return _leading(int(text)) if int(text) <= _BITS else None
-    return _mac(text)
+    return mac_number(text)
 
 
-def _mac(text: str) -> int | None:
+def mac_number(text: str) -> int | None:
+    """`text` is in small letters."""
     if match := _OCTETS.fullmatch(text):
         return int.from_bytes(int(octet, 16) for octet in text.split(match[1]))
     return int(re.sub("[.-]", "", text), 16) if _LONGER_GROUPS.fullmatch(text) else None
