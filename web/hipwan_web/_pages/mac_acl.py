@@ -157,9 +157,8 @@ def _overruled(found: MacList, action: str | None, earlier: Sequence[Entry]) -> 
             first.setdefault(sender, number)
     masks = {sender.mask for sender in first}
     for entry in found.entries:
-        covering = (
-            MacPattern(entry.mac.address & mask, mask) for mask in masks if not mask & ~entry.mac.mask
-        )
+        wider = (mask for mask in masks if not mask & ~entry.mac.mask)
+        covering = (MacPattern(address=entry.mac.address & mask, mask=mask) for mask in wider)
         number = min((first[sender] for sender in covering if sender in first), default=0)
         if number and (verdict := earlier[number - 1]["action"]) != action:
             remedy = "put the list before the other rules, or remove that one"
