@@ -130,3 +130,36 @@ def test_change_on_probation_is_rolled_back_or_confirmed_from_the_banner(page, s
     assert read(shared, "firewall") == {"default": "deny"}
     save(page)
     assert read(shared, "firewall") == {}
+
+
+def test_open_page_says_how_a_probation_ended_and_keeps_what_was_typed(page, shared, visit):
+    def try_out(default):
+        text = f"{PLANT}firewall: {{default: {default}}}"
+        return shared.request("PUT", "/api/v1/intent?confirm_within=1h", text).json["revision"]
+
+    confirmed = try_out("deny")
+    visit("/new-network")
+    fill(page, name="half-typed")
+    with page.expect_popup():
+        press(page, "Confirm")
+    expect(page.get_by_role("status")).to_have_text(f"Revision {confirmed} is confirmed, and stays.")
+    try_out("allow")
+    expect(page.get_by_role("main")).to_contain_text("undoes itself")
+    shared.request("POST", f"/api/v1/revisions/{confirmed}/rollback")
+    expect(page.get_by_role("status")).to_contain_text("has been undone")
+    expect(page.get_by_role("button", name="Confirm")).to_be_hidden()
+    expect(page.get_by_label("Name", exact=True)).to_have_value("half-typed")
+
+
+def test_what_was_typed_outlasts_the_login(page, shared, visit):
+    visit("/new-network")
+    fill(page, name="overnight")
+    other = page.context.new_page()
+    other.goto(shared.url)
+    other.get_by_role("button", name="Log out").click()
+    expect(page.get_by_role("alert")).to_contain_text("Your login has ended")
+    press(page, "Review")
+    log_in(other, shared)
+    expect(page.get_by_role("alert")).to_be_hidden()
+    review_and_save(page)
+    assert read(shared, "networks/overnight") == {}

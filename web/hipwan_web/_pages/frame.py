@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from flask import Flask
+from flask import Flask, render_template, request
 
 from hipwan_web._context import current_controller
 from hipwan_web._pages.listing import url_with
-from hipwan_web._pages.visitors import may
+from hipwan_web._pages.visitors import may, pages
+
+blueprint = pages("frame")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,16 @@ _MENU = {
 }
 
 
+@blueprint.get("/notices")
+def notices() -> str:
+    seen = request.args.get("seen", type=int)
+    return render_template(
+        "notices.html", seen=seen, revision=seen and current_controller().export().revision
+    )
+
+
 def install(app: Flask) -> None:
+    app.register_blueprint(blueprint)
     app.jinja_env.globals.update(
         menu=_MENU,
         may=may,

@@ -44,7 +44,8 @@ class PortRow:
     def settings(self) -> list[tuple[str, str]]:
         """The label and the text of each key that the name leaves out."""
         fields = [field for field in _SETTINGS if self.entry.get(field.name)]
-        return [(field.label, field.text_in(self.entry)) for field in fields]
+        shown = [(field, field.text_in(self.entry)) for field in fields]
+        return [(field.label, field.options.get(text, text)) for field, text in shown]
 
     @property
     def searched(self) -> str:

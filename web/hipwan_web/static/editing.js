@@ -1,4 +1,4 @@
-// Conveniences of the editors: a guard against double clicks, line numbers, and links that lead to a line.
+// Conveniences of the editors: guards against double clicks and lost input, line numbers, and links to a line.
 
 const DOUBLE_CLICK_MS = 3000;
 
@@ -10,6 +10,11 @@ for (const form of document.querySelectorAll(".review form")) {
     setTimeout(() => (form.ariaBusy = null), DOUBLE_CLICK_MS);
   });
 }
+
+// Confirming or rolling back leads to the history, which must not take the place of what was typed.
+document.getElementById("probation").addEventListener("submit", (event) => {
+  if (document.querySelector("[name^='was.']")) event.target.target = "_blank";
+});
 
 for (const text of document.querySelectorAll(".lines textarea")) {
   const frame = document.createElement("div");
