@@ -1,5 +1,6 @@
 """From an empty controller to a running network, and through a day's work on it, by the pages alone."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -94,12 +95,25 @@ def look_into_ohio(page):
     expect(place).to_contain_text("lan0")
     follow(place, "ohio")
     expect(page.get_by_role("table", name="Ports")).to_contain_text("Forwarding")
-    expect(page.get_by_role("table", name="Tunnels").get_by_role("row", name="east")).to_contain_text("AES")
-    follow(page, "Flows")
-    expect(page.get_by_role("main")).to_contain_text("actions=")
+    tunnel = page.get_by_role("table", name="Tunnels").get_by_role("row", name="east")
+    expect(tunnel).to_contain_text(re.compile(r"AES-256-GCM.* ms.*in [\d.]+ k?bit/s", re.DOTALL))
+    press(page, "Rekey")
+    expect(page.get_by_role("status")).to_have_text("Tunnels with new keys: 1 of 1.")
     follow(page, "Doctor")
     expect(page.get_by_role("row", name="Open vSwitch").first).to_contain_text("Passes")
     follow(page, "Hosts")
+    page.get_by_label("MAC, IP address, port").fill("0200.0000.0001")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("rowheader")).to_have_text([PLC_MAC])
+
+
+def find_the_block_among_the_flows(page):
+    search(page, "ohio")
+    follow(page, "Flows")
+    page.get_by_label("Table", exact=True).select_option("90 ACL")
+    press(page, "Show")
+    expect(page.get_by_role("heading", level=2)).to_have_text(["Table 90 ACL"])
+    expect(page.get_by_role("rowheader", name=PLC_MAC).first).to_contain_text("rule 1 of")
 
 
 def wait_until_only_the_hmi_is_answered(lab):
@@ -114,9 +128,9 @@ def wait_until_only_the_hmi_is_answered(lab):
 
 
 def trace(page):
-    follow(page, "Trace")
+    search(page, SCADA)
+    follow(page, "Trace to")
     page.get_by_label("Source", exact=True).fill(PLC_MAC)
-    page.get_by_label("Destination", exact=True).fill(SCADA)
     press(page, "Trace")
     return page.get_by_role("region", name="Result").get_by_role("status")
 
@@ -133,13 +147,17 @@ def test_operator_builds_blocks_traces_rolls_back_and_sees_a_switch_die(page, la
     save(page, PLC_MAC, why="It floods the line")
     wait_until_only_the_hmi_is_answered(lab)
     expect(trace(page)).to_have_text("dropped at ohio by rule 1 of plant's MAC ACL")
+    follow(page, "Open the ACL")
+    expect(page.get_by_role("row", name=PLC_MAC).locator("[data-label=Hits]")).not_to_have_text("0")
+    find_the_block_among_the_flows(page)
 
     follow(page, "History")
     page.get_by_role("row", name="It floods the line").get_by_role("link", name="Revision").click()
     page.get_by_role("link", name="Roll back").click()
     save(page, "MAC ACL")
     reach(lab, "plc", SCADA)
-    expect(trace(page)).to_contain_text("delivered")
+    expect(trace(page)).to_have_text("delivered at east on lan0")
+    expect(page.get_by_role("list", name="Hops")).to_contain_text("In by the tunnel from ohio")
 
     follow(page, "Switches")
     row = page.get_by_role("row").filter(has=page.get_by_role("rowheader", name="ohio"))
