@@ -321,6 +321,8 @@ FAULTS = [
     (with_rule("src: 00:1b:1b:00:00:00/49"), "a number of bits up to 48"),
     (with_rule("src: "), "needs a value"),
     (with_rule("ethertype: "), "needs a value"),
+    *((with_network(f"{acl}: {{default: }}"), '"default" has no value') for acl in ("mac_acl", "ip_acl")),
+    ("switches: {ohio}\n\nfirewall: {default: ~}", '"default" has no value'),
     (with_rule("ethertype: 8892"), "write it in hexadecimal"),
     (with_rule("ethertype: 0x5ff"), "start at 0x0600"),
     *((with_rule(f"ethertype: {tag}"), 'use "vlan"') for tag in ("0x8100", "0x88A8")),

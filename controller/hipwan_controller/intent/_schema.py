@@ -103,6 +103,18 @@ class _RuleEntry(BaseModel, Generic[_Side]):
         return self.between or [self.src, self.dst]
 
 
+class _PolicyEntry(_Entry):
+    default: Verdict = Verdict.ALLOW
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_is_not_blank(cls, given: object) -> object:
+        """One that a template left empty would admit everything."""
+        if isinstance(given, dict) and "default" in given and given["default"] is None:
+            raise ValueError('"default" has no value; write "allow" or "deny"')
+        return given
+
+
 class MacRuleEntry(_RuleEntry[Mac]):
     src: Mac = MacPattern()
     dst: Mac = MacPattern()
@@ -110,8 +122,7 @@ class MacRuleEntry(_RuleEntry[Mac]):
     vlan: RuleVlan = None
 
 
-class MacAclEntry(_Entry):
-    default: Verdict = Verdict.ALLOW
+class MacAclEntry(_PolicyEntry):
     rules: Annotated[list[MacRuleEntry], _at_most(_MAX_RULES, "rules")] = []
 
 
@@ -141,8 +152,7 @@ class IpRuleEntry(_RuleEntry[Addresses]):
         )
 
 
-class IpAclEntry(_Entry):
-    default: Verdict = Verdict.ALLOW
+class IpAclEntry(_PolicyEntry):
     rules: Annotated[list[IpRuleEntry], _at_most(_MAX_RULES, "rules")] = []
 
     @model_validator(mode="after")
@@ -225,8 +235,7 @@ class FirewallRuleEntry(_RuleEntry[Side]):
     dst: Side = Party()
 
 
-class FirewallEntry(_Entry):
-    default: Verdict = Verdict.ALLOW
+class FirewallEntry(_PolicyEntry):
     rules: Annotated[list[FirewallRuleEntry], _at_most(_MAX_RULES, "rules")] = []
 
 
