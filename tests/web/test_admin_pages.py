@@ -230,4 +230,4 @@ def test_alarm_comes_and_goes_without_a_reload_and_stays_in_the_history(page, sh
     page.get_by_label("Kind").select_option("offline")
     press(page, "Filter")
     expect(row).to_have_count(0)
-    expect(page.get_by_role("row", name="unreachable")).to_contain_text("Raised")
+    expect(page.get_by_role("row", name="offline")).to_contain_text("Raised")
