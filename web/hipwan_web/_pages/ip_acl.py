@@ -16,7 +16,7 @@ _FIELDS = (
     ACTION,
     Field("src", "Source", _ADDRESSES, "any", shape=LIST),
     Field("dst", "Destination", _ADDRESSES, "any", shape=LIST),
-    direction("The source opens the connection", "Either side opens it"),
+    direction("The source connects", "Either side connects"),
     Field(
         "protocol",
         "Protocol",
