@@ -11,7 +11,7 @@ from hipwan_lab import _rest
 from hipwan_lab._error import LabError
 from tests.lab.running import PATIENCE
 from tests.lab.traffic import Pings, frame, mac_of, reach
-from tests.lab.two_hubs.test_routing import CAMERA, RECORDER, V4, V6, office
+from tests.lab.two_hubs.test_routing import CAMERA, IDAHO, RECORDER, V4, V6, office
 from tests.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
@@ -29,7 +29,11 @@ def fate(lab, src, dst, **query):
 
 
 def await_fate(lab, sentence, *ends, **query):
-    wait_until(lambda: fate(lab, *ends, **query) == sentence, sentence, PATIENCE)
+    def has_come():
+        print(found := fate(lab, *ends, **query))  # pytest shows these if it never does
+        return found == sentence
+
+    wait_until(has_come, sentence, PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -188,12 +192,14 @@ def test_a_port_acl_isolation_a_blocked_port_and_a_dark_one(lab, macs):
     assert denied == "dropped at east by the default of the MAC ACL of port lan0 in plant"
     fates = {fate(lab, OTHER, STRANGER, switch=switch, interface="lan2") for switch in ("ohio", "idaho")}
     assert sum(each.endswith(": the loop guard has blocked port lan2") for each in fates) == 1
-    lab.ip("idaho", "link set lan1 down")
+    lab.command("unplug", "idaho/lan1")
     try:
         dark = "dropped at idaho: port lan1 has no link"
         await_fate(lab, dark, CAMERA[V4], RECORDER[V4], network="office")
     finally:
-        lab.ip("idaho", "link set lan1 up")
+        lab.command("plug", "idaho/lan1")
+        # The host at the cable's end has lost its routes with the link.
+        lab.ip("recorder", *(f"route replace default via {gateway}" for gateway in IDAHO))
 
 
 @pytest.mark.parametrize("switch", ["ohio", "east"])
