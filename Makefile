@@ -2,6 +2,8 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
+# In QEMU every import is slow, and on shared cores a lab can take minutes to start.
+KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
 
 .PHONY: help setup demo test lint test-engine test-units test-labs test-userspace test-kernel test-kernel-all test-install test-api bench
 
@@ -39,10 +41,10 @@ test-labs: ## The scenarios, on the userspace back end
 test-userspace: test-units test-labs ## Both of those
 
 test-kernel: ## The kernel back end and its basic scenarios, in QEMU unless this machine's kernel can run it
-	.venv/bin/python -m tests.guest pytest -m 'kernel and not long'
+	.venv/bin/python -m tests.guest pytest -m 'kernel and not long' $(KERNEL_TESTS)
 
 test-kernel-all: setup ## Every scenario on the kernel back end; takes half an hour in QEMU
-	.venv/bin/python -m tests.guest pytest -m kernel
+	.venv/bin/python -m tests.guest pytest -m kernel $(KERNEL_TESTS)
 
 test-api: ## Fuzz the REST interface for five minutes, with a new seed
 	HIPWAN_FUZZ_SECONDS=300 .venv/bin/pytest tests/web/test_fuzzing.py

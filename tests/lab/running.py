@@ -196,6 +196,6 @@ def _enter(namespace):
 
 def _run(words, environment, check):
     words = [str(word) for word in words]
-    done = subprocess.run(words, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(words, env=os.environ | environment, capture_output=True, text=True, timeout=900)
     assert not (check and done.returncode), f"{' '.join(words)}: {done.stderr}"
     return done
