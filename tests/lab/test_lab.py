@@ -13,7 +13,7 @@ import pytest
 
 from tests.lab import wan
 from tests.lab.running import DEMO, PATIENCE, RunningLab
-from tests.lab.traffic import Capture, frame, mac_of, reach, send, transfer
+from tests.lab.traffic import Capture, WanCapture, frame, mac_of, reach, send, transfer
 from tests.waiting import wait_until
 
 FAR_APART = """
@@ -50,7 +50,7 @@ def far_apart(tmp_path_factory):
 
 
 def test_two_spokes_behind_one_nat_reach_a_hub_behind_a_port_forward(far_apart):
-    with Capture(far_apart, "wan") as capture:
+    with WanCapture(far_apart) as capture:
         sent, arrived = transfer(far_apart, "robot", "scada", "198.18.0.2", 2)
     assert arrived == sent
     sources = {packet.source for packet in wan.packets(capture)}

@@ -1,6 +1,9 @@
 """Making traffic in a lab's nodes, and watching it."""
 
+import ctypes
 import hashlib
+import itertools
+import mmap
 import random
 import secrets
 import select
@@ -21,7 +24,12 @@ _ETH_P_ALL = 3
 _SO_RCVBUFFORCE = 33
 _SOL_PACKET, _PACKET_STATISTICS, _PACKET_AUXDATA = 263, 6, 8
 _AUXDATA = struct.Struct("IIIHHHH")
-_TP_STATUS_VLAN_VALID = 0x10
+_TP_STATUS_COPY, _TP_STATUS_VLAN_VALID = 0x2, 0x10
+_PACKET_RX_RING, _PACKET_COPY_THRESH, _PACKET_VERSION, _TPACKET_V2 = 5, 7, 10, 1
+_SLOT, _SLOTS, _SLOTS_PER_BLOCK = 2048, 1 << 15, 16
+_RING = struct.pack("IIII", _SLOT * _SLOTS_PER_BLOCK, _SLOTS // _SLOTS_PER_BLOCK, _SLOT, _SLOTS)
+# tp_status, tp_snaplen and tp_mac of a tpacket2_hdr, and sll_pkttype of the address after it.
+_SLOT_HEADER = struct.Struct("I4xIH28xB")
 
 
 def mac_of(lab, host):
@@ -86,6 +94,44 @@ class Capture(_Background):
             if status & _TP_STATUS_VLAN_VALID:
                 data = data[:12] + struct.pack("!HH", tpid, tci) + data[12:]
         if address[2] != socket.PACKET_OUTGOING:
+            self.frames.append(data)
+
+
+class WanCapture(Capture):
+    """The frames on the WAN, as they were when they crossed it.
+
+    A plain packet socket queues a reference to memory that the receiving switch, being in the same kernel,
+    then decrypts in place. Into a ring, the kernel copies each frame at once.
+    """
+
+    def __init__(self, lab):
+        self.frames = []
+        # Of no protocol until the ring is there, so that nothing is queued beside it.
+        self._socket = lab.socket("wan", socket.AF_PACKET, socket.SOCK_RAW, 0)
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 64 << 20)
+        self._socket.setsockopt(_SOL_PACKET, _PACKET_VERSION, _TPACKET_V2)
+        # What is too long for a slot is queued whole. The kernel's ESP packets never are.
+        self._socket.setsockopt(_SOL_PACKET, _PACKET_COPY_THRESH, 1)
+        self._socket.setsockopt(_SOL_PACKET, _PACKET_RX_RING, _RING)
+        self._ring = mmap.mmap(self._socket.fileno(), _SLOT * _SLOTS)
+        self._starts = itertools.cycle(range(0, len(self._ring), _SLOT))
+        self._start = next(self._starts)
+        every_interface = struct.pack("=H", socket.AF_PACKET) + _ETH_P_ALL.to_bytes(2) + bytes(16)
+        assert ctypes.CDLL(None).bind(self._socket.fileno(), every_interface, len(every_interface)) == 0
+
+    def __exit__(self, *error):
+        with self._ring:
+            super().__exit__(*error)
+
+    def _take(self):
+        status, length, offset, direction = _SLOT_HEADER.unpack_from(self._ring, self._start)
+        if not status:
+            return
+        at = self._start + offset
+        data = self._socket.recv(70000) if status & _TP_STATUS_COPY else self._ring[at : at + length]
+        self._ring[self._start : self._start + 4] = bytes(4)
+        self._start = next(self._starts)
+        if direction != socket.PACKET_OUTGOING:
             self.frames.append(data)
 
 

@@ -9,7 +9,7 @@ import pytest
 from hipwan_channel import LocalTable
 from tests.lab import wan
 from tests.lab.running import PATIENCE
-from tests.lab.traffic import Capture, Pings, checksum, frame, mac_of, reach, send, transfer
+from tests.lab.traffic import Capture, Pings, WanCapture, checksum, frame, mac_of, reach, send, transfer
 from tests.waiting import wait_until
 
 SWITCHES = ("east", "ohio", "idaho", "texas")
@@ -148,7 +148,7 @@ def test_known_unicast_is_not_flooded(demo):
         pings.wait_for_answers(30)
     marker = secrets.token_bytes(1000)
     with (
-        Capture(demo, "wan") as between,
+        WanCapture(demo) as between,
         Capture(demo, "historian") as historian,
         Capture(demo, "hmi") as hmi,
     ):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab import wan
 from tests.lab.running import PATIENCE
-from tests.lab.traffic import Capture, Pings, checksum, frame, mac_of, reach, send, transfer
+from tests.lab.traffic import Capture, Pings, WanCapture, checksum, frame, mac_of, reach, send, transfer
 from tests.waiting import wait_until
 
 SWITCHES = ("east", "ohio", "idaho", "texas")
@@ -34,7 +34,7 @@ def refused_and_counted(lab, kind, marker, attempt):
 def recorded_esp(lab, marker):
     """Send a frame to scada, and return the ESP packet that took it from the hub to idaho."""
     reach(lab, "plc", SCADA)
-    with Capture(lab, "wan") as capture, Capture(lab, "scada") as scada:
+    with WanCapture(lab) as capture, Capture(lab, "scada") as scada:
         send(lab, "plc", frame(marker.ljust(1000), mac_of(lab, "plc")))
         scada.wait_for(marker)
     (packet,) = wan.esp(capture, lab.address("east"), lab.address("idaho"), longer_than=1000)
@@ -89,7 +89,7 @@ def test_a_switch_neither_answers_nor_routes_for_its_lan(demo):
     )
     demo.run("ohio", "sysctl", "-w", "net.ipv4.ip_forward=1")
     try:
-        with Capture(demo, "wan") as capture, Capture(demo, "plc") as host:
+        with WanCapture(demo) as capture, Capture(demo, "plc") as host:
             send(demo, "plc", frame(to_wan, plc, port, b"\x08\0"), frame(who_has, plc, ethertype=b"\x08\x06"))
             reach(demo, "plc", SCADA)
     finally:
@@ -107,7 +107,7 @@ def test_from_power_on_to_power_off_the_wan_holds_hip_esp_and_tls_and_no_clearte
         "plc", "ip", "neighbour", "replace", SCADA, "lladdr", mac_of(demo, "scada").hex(":"), "dev", "eth0"
     )
     try:
-        with Capture(demo, "wan") as capture, Pings(demo, "plc", SCADA, 20, marker * 8) as pings:
+        with WanCapture(demo) as capture, Pings(demo, "plc", SCADA, 20, marker * 8) as pings:
             demo.start(*SWITCHES)
             pings.wait_for_answers(10)
             with Capture(demo, "scada") as scada:

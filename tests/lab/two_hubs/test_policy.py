@@ -9,7 +9,18 @@ import pytest
 from hipwan_controller._pipeline.tables import Table
 from tests.lab import wan
 from tests.lab.running import PATIENCE
-from tests.lab.traffic import Capture, Pings, Stream, delivered, frame, mac_of, reach, send, unique
+from tests.lab.traffic import (
+    Capture,
+    Pings,
+    Stream,
+    WanCapture,
+    delivered,
+    frame,
+    mac_of,
+    reach,
+    send,
+    unique,
+)
 from tests.waiting import wait_until
 
 SCADA, HISTORIAN = "198.18.0.2", "198.18.0.4"
@@ -120,7 +131,7 @@ def test_a_mac_that_keeps_moving_raises_an_alarm(plant):
 def test_a_denied_pair_gets_no_exchange_and_traffic_goes_round(plant):
     plant.change(firewall={"rules": [{"action": "deny", "between": [plant.switch("ohio")["hit"], "east"]}]})
     plant.kill("ohio", "hipwan-agent")
-    with Capture(plant, "wan") as capture:
+    with WanCapture(plant) as capture:
         plant.start_agent("ohio")
         plant.settle()
         reach(plant, "plc", HISTORIAN)

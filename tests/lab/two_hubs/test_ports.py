@@ -12,6 +12,7 @@ from tests.lab.running import PATIENCE
 from tests.lab.traffic import (
     Capture,
     Pings,
+    WanCapture,
     checksum,
     delivered,
     frame,
@@ -133,7 +134,7 @@ def test_a_mesh_sends_from_site_to_site_with_no_hub_between(plant):
     plant.change(topology="mesh")
     plant.settle()
     reach(plant, "plc", "198.18.0.2")
-    with Capture(plant, "wan") as capture, Pings(plant, "plc", "198.18.0.2", 20, bytes(1000)) as pings:
+    with WanCapture(plant) as capture, Pings(plant, "plc", "198.18.0.2", 20, bytes(1000)) as pings:
         pings.wait_for_answers(10)
     assert wan.esp(capture, plant.address("ohio"), plant.address("idaho"), longer_than=1000)
     assert not wan.esp(capture, destination=plant.address("west"), longer_than=1000)
