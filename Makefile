@@ -5,7 +5,7 @@ CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
 
-.PHONY: help setup demo test lint test-engine test-units test-labs test-userspace test-kernel test-kernel-all test-install test-api bench
+.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -19,7 +19,7 @@ demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up
 
 test: setup ## Install what is missing; run lint, types and all tests
 	@$(MAKE) --no-print-directory --jobs=1 lint test-engine
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going test-kernel test-labs test-units
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going test-kernel test-labs test-web test-units
 
 lint: ## Linters and the type checker
 	.venv/bin/ruff check .
@@ -32,13 +32,16 @@ lint: ## Linters and the type checker
 test-engine: ## The Rust engine's own tests
 	cargo test $(CARGO_FLAGS) --locked
 
-test-units: ## The Python tests that need no lab
-	.venv/bin/pytest -m 'not kernel' --ignore tests/lab
+test-units: ## The Python tests that need neither a lab nor the web server
+	.venv/bin/pytest -m 'not kernel' --ignore tests/lab --ignore tests/web
+
+test-web: ## Pages, REST and the commands
+	.venv/bin/pytest tests/web
 
 test-labs: ## The scenarios, on the userspace back end
 	.venv/bin/pytest -m 'not kernel' tests/lab
 
-test-userspace: test-units test-labs ## Both of those
+test-userspace: test-units test-web test-labs ## Those three
 
 test-kernel: ## The kernel back end and its basic scenarios, in QEMU unless this machine's kernel can run it
 	.venv/bin/python -m tests.guest pytest -m 'kernel and not long' $(KERNEL_TESTS)
