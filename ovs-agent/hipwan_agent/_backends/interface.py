@@ -16,6 +16,7 @@ from hipwan_hip import Endpoint, SecurityAssociation
 VXLAN_PORT = 4789
 
 HipReceiver = Callable[[bytes, Endpoint], None]
+StrayReceiver = Callable[[int, Endpoint], None]
 
 
 class BackendError(Exception):
@@ -64,8 +65,12 @@ def port_name(peer: Peer) -> str:
 class Backend(Protocol):
     datapath: Datapath
 
-    async def attach(self, on_hip: HipReceiver) -> None:
+    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver) -> None:
         """Join the running data path, or start it. `on_hip` gets HIP packets without their zero marker.
+
+        `on_stray` gets a peer's number and the source of its ESP, when that is authentic and fresh but comes
+        from elsewhere than the `remote` of its inbound SA: at once, and then at most five times a second
+        for each peer. The packets are accepted, and the outbound SA stays as it is.
 
         From its return on, no cleartext VXLAN can enter or leave, whatever else is or is not installed.
         """

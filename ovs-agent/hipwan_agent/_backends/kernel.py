@@ -17,6 +17,7 @@ from hipwan_agent._backends.interface import (
     InstalledSa,
     Peer,
     PeerPort,
+    StrayReceiver,
     port_name,
 )
 from hipwan_agent._backends.kernel_probe import findings, policy_finding
@@ -65,7 +66,7 @@ class KernelBackend:
         self._unmarked = 0
         self._unsent = 0
 
-    async def attach(self, on_hip: HipReceiver) -> None:
+    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver = lambda *_: None) -> None:
         await self._do("block cleartext and read the SAs", self._adopt)
         surviving = self._loan.esp if self._loan else None
         loan = await self._do("open the ESP socket", lambda: kernel_socket.borrow(self._run_dir, surviving))

@@ -17,7 +17,16 @@ from hipwan_hip import Endpoint, SecurityAssociation
 from .._links import silence
 from .engine_connection import EngineConnection, Reply
 from .engine_process import BUILD_REMEDY, find_program, join_or_start
-from .interface import BackendError, Finding, HipReceiver, InstalledSa, Peer, PeerPort, port_name
+from .interface import (
+    BackendError,
+    Finding,
+    HipReceiver,
+    InstalledSa,
+    Peer,
+    PeerPort,
+    StrayReceiver,
+    port_name,
+)
 
 # A full frame and its label. Open vSwitch derives TCP's segment size from this, and other values stall it.
 _TAP_MTU = 1504
@@ -41,7 +50,7 @@ class UserspaceBackend:
         self._run_dir = run_dir
         self._engine: EngineConnection | None = None
 
-    async def attach(self, on_hip: HipReceiver) -> None:
+    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver = lambda *_: None) -> None:
         await self.detach()
         self._engine = await join_or_start(self._run_dir, on_hip)
 
