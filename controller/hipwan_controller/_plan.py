@@ -17,6 +17,7 @@ from hipwan_controller._pipeline import (
     compile_bridge,
     tunnel_port,
 )
+from hipwan_controller._protection import protection_of
 from hipwan_controller._routed_segment import RoutedNetwork
 from hipwan_controller._routes import RoutingTable
 from hipwan_controller._state import Conditions, Desired
@@ -29,9 +30,9 @@ _LSI_BASE = IPv4Address("241.0.0.0")
 _FAILOVER_DETECTION_MS = 700
 _PLAIN_DETECTION_MS = 3000
 _METERED_DETECTION_MS = 60_000
-# Fewer misses than this flap under load. Slow probes need fewer, and must keep a NAT binding open.
+# Fewer misses than this flap under load. Slow probes need fewer.
 _MISSES, _FEWEST_MISSES = 7, 3
-_SLOW_FROM_MS, _SLOWEST_PROBE_MS = 15_000, 20_000
+_SLOW_FROM_MS = 15_000
 
 
 @dataclass(frozen=True)
@@ -140,9 +141,10 @@ class Planner:
     def _tunnel(self, switch: str, peer: str, link: Link) -> Tunnel:
         number = self.desired.numbering.switches[peer]
         detection = max(self._detection_ms(end, link) for end in (switch, peer))
-        misses = (
-            _MISSES if detection < _SLOW_FROM_MS else max(_FEWEST_MISSES, -(-detection // _SLOWEST_PROBE_MS))
-        )
+        own, other = self._switches[switch], self._switches[peer]
+        # The probes are the keepalives. The file's bounds allow 120 misses at most, and BFD counts to 255.
+        keepalive = min(own.keepalive_ms, other.keepalive_ms)
+        misses = max(_MISSES if detection < _SLOW_FROM_MS else _FEWEST_MISSES, -(-detection // keepalive))
         tunnel = Tunnel(
             peer=peer,
             number=number,
@@ -152,11 +154,12 @@ class Planner:
             initiates=link.initiator == switch,
             probe_ms=detection // misses,
             misses=misses,
+            protection=protection_of(own, other, initiates=link.initiator == switch),
         )
-        if endpoint := self._switches[peer].endpoint:
+        if endpoint := other.endpoint:
             return replace(tunnel, host=endpoint.host, port=endpoint.port)
         # A hub never dials a spoke, whose address would change its plan all the time.
-        dials = self._switches[peer].role is Role.HUB or self._switches[switch].role is Role.SPOKE
+        dials = other.role is Role.HUB or own.role is Role.SPOKE
         address = self.conditions.addresses.get(peer)
         return replace(tunnel, host=str(address)) if dials and address else tunnel
 

@@ -103,6 +103,10 @@ def test_network_is_emptied_only_on_purpose():
         ("East.Example.NET.", "east.example.net", 10500),
         ("east:4500", "east", 4500),
         ("192.0.2.1:65535", "192.0.2.1", 65535),
+        ("2001:DB8:0::1", "2001:db8::1", 10500),
+        ("[2001:db8::]", "2001:db8::", 10500),
+        ("[2001:db8::1]:4500", "2001:db8::1", 4500),
+        ("[::ffff:192.0.2.1]:4500", "192.0.2.1", 4500),
     ],
 )
 def test_endpoint_is_a_host_and_perhaps_a_port(text, host, port):
@@ -124,6 +128,15 @@ def test_endpoint_is_a_host_and_perhaps_a_port(text, host, port):
         "a:65536",
         "a:",
         "-a",
+        "::",
+        "ff02::1",
+        "fe80::1%eth0",
+        "2001:22::1",
+        "2001:db8::1/64",
+        "2001:db8::1:10500",
+        "[2001:db8::1]:0",
+        "[2001:db8::1]4500",
+        "[east]:4500",
     ],
 )
 def test_unusable_endpoint_is_refused(text):
@@ -142,11 +155,11 @@ def test_unusable_interface_is_refused(name):
     assert f'"{name}"' in str(refusal(with_port(f"{{switch: ohio, interface: '{name}'}}")))
 
 
-@pytest.mark.parametrize("text", [with_endpoint("2001:db8::1"), with_endpoint("[2001:db8::1]:10500")])
-def test_what_this_version_cannot_honour_is_refused(text):
-    [problem] = refusal(text).problems
-    assert "is not supported by this version" in problem.message
-    assert problem.line == 3
+@pytest.mark.parametrize("entry", ["{}\n    role: hub", "{{{}, role: hub}}"])
+@pytest.mark.parametrize("endpoint", ["[2001:db8::1]", "[2001:db8::1]:4500"])
+def test_endpoint_that_yaml_takes_for_a_list_is_told_to_have_quotes(entry, endpoint):
+    [problem] = refusal("switches:\n  east:\n    " + entry.format(f"endpoint: {endpoint}")).problems
+    assert (problem.line, "quotes" in problem.message) == (3, True), problem
 
 
 @pytest.mark.parametrize(

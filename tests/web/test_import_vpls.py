@@ -133,7 +133,6 @@ def public(key):
         ({"among": ("idaho", "ohio", "utah")}, f"{KEYS['utah'].hit} at 192.0.2.3 has no folder"),
         ({"public_pem": KEYS["utah"].to_pem().decode()}, f"its HIT is {KEYS['utah'].hit}, but mesh calls"),
         ({"public_pem": public(ed25519.Ed25519PrivateKey.generate())}, "a kind that HIP does not use"),
-        ({"hosts": [("idaho", "2001:db8::1")]}, "idaho has the IPv6 address 2001:db8::1"),
         ({"mesh": ""}, "the mesh of idaho lists ohio, but not the reverse"),
         ({"rules": [("ohio", "idaho", "allow")]}, "the rules of ohio let no tunnel join"),
         ({"rules": None}, "counts as empty, which denies everything"),
@@ -178,6 +177,11 @@ def test_endpoint_is_the_address_that_most_peers_used(tmp_path):
     )
     assert intent_of(text).switches["ohio"].endpoint.host == "192.0.2.8"
     assert "different addresses, 192.0.2.8 and 192.0.2.7" in "\n".join(warnings)
+
+
+def test_ipv6_address_becomes_an_endpoint(tmp_path):
+    text, _ = convert([write(tmp_path, each, hosts=[("ohio", "FD00:1::")]) for each in ("idaho", "ohio")])
+    assert intent_of(text).switches["ohio"].endpoint.host == "fd00:1::"
 
 
 def test_denied_broadcast_still_stops_arp(tmp_path):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from ipaddress import IPv6Address, ip_address
+from ipaddress import IPv6Address
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -239,13 +239,7 @@ def _hit(word: str) -> IPv6Address:
 
 
 def _address(word: str) -> str:
-    try:
-        address = ip_address(word.removeprefix("[").removesuffix("]"))
-    except ValueError:
-        address = None
-    if address and address.version == 6:
-        return str(address)
-    if ":" in word:
+    if word.count(":") == 1 or "]:" in word:
         raise ValueError(f"{quote(word)} cannot be an address; write an IP address or a name, with no port")
     return str(_checked(_ENDPOINTS, word).host)
 

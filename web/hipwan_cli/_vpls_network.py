@@ -154,12 +154,10 @@ class _Conversion:
             folder for folder in self._folders.values() if folder is not own and own.hit in folder.hosts
         ]
         votes = Counter(folder.hosts[own.hit] for folder in others or [own] if own.hit in folder.hosts)
-        usable = [address for address, _ in votes.most_common() if ":" not in address]
+        usable = [address for address, _ in votes.most_common()]
         outcome = f"its endpoint is {usable[0]}" if usable else "peers will use the address that it reports"
         if not votes:
             self._warn(f"no hosts file has an address for {name}; {outcome}")
-        for address in (address for address in votes if address not in usable):
-            self._warn(f"{name} has the IPv6 address {address}, which cannot be an endpoint yet; {outcome}")
         if len(usable) > 1:
             self._warn(f"the hosts files give {name} different addresses, {' and '.join(usable)}; {outcome}")
         return usable[0] if usable else None
@@ -183,4 +181,4 @@ def _acl_lines(acl: MacAcl) -> Iterator[str]:
 def _scalar(text: str) -> str:
     """A valid name, interface or address, quoted where some YAML tool would not take it for text."""
     is_plain = text.count(".") == 3 or (text[0].isalpha() and text.lower() not in _YAML_WORDS)
-    return text if is_plain else f'"{text}"'
+    return text if is_plain and ":" not in text else f'"{text}"'

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from hipwan_controller._changes.history import History, RevisionDetail, RevisionEntry, find_revision
 from hipwan_controller._changes.plans import ChangePlan, make_plan
 from hipwan_controller._changes.probation import Probation, Watch, load_probation, save_probation
+from hipwan_controller._changes.unkeyable import unkeyable
 from hipwan_controller._changes.wording import file_difference
 from hipwan_controller._core import Core
 from hipwan_controller._paging import Page
@@ -20,6 +21,7 @@ from hipwan_controller._state import Desired
 from hipwan_controller._store import hubs
 from hipwan_controller._store.numbering import load_numbering
 from hipwan_controller._store.revisions import Exported, intent_of, load_document, record, text_of
+from hipwan_controller._topology import Link
 from hipwan_controller.intent import Document, Intent, IntentError, parse_intent, read_document
 from hipwan_controller.intent._editing import ABSENT, edited, relative_to, value_at
 from hipwan_controller.intent._problems import KeyPath, quote, suggest
@@ -63,7 +65,7 @@ class Outcome:
     revision: int
     changed: bool
     warnings: tuple[str, ...]
-    """What the intent asks for and no topology can give."""
+    """What the intent asks for and no topology or exchange of keys can give."""
     etag: str
     probation: Probation | None = None
     plan: ChangePlan | None = None
@@ -242,8 +244,11 @@ class Changes:
         if changed:
             _log.info("%s applied %s as revision %d", author, source, after.revision)
         self._core.publish(after)
-        alarms = self._core.runtime.observe().alarms
-        warnings = tuple(alarm.message for alarm in alarms if alarm.kind == "unreachable")
+        observed = self._core.runtime.observe()
+        warnings = (
+            *(alarm.message for alarm in observed.alarms if alarm.kind == "unreachable"),
+            *unkeyable(after, (Link(initiator=t.b, responder=t.a) for t in observed.tunnels)),
+        )
         return Outcome(
             revision=after.revision, changed=changed, warnings=warnings, etag=now.etag, probation=probation
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 from hipwan_channel import Datapath
 from hipwan_controller._changes.reachability import Reachability, compare_reachability
+from hipwan_controller._changes.unkeyable import unkeyable
 from hipwan_controller._changes.wording import describe, listed, ports_by_key
 from hipwan_controller._pipeline import Bridge
 from hipwan_controller._plan import Planner
@@ -116,6 +117,7 @@ def _tally(before: Mapping[Any, object], after: Mapping[Any, object]) -> Tally:
 
 def _warnings(old: Planner, new: Planner, observed: Observed, touched: list[str]) -> Iterator[str]:
     yield from (sentence for _, sentence in new.topology.shortfalls)
+    yield from unkeyable(new.desired, new.topology.links)
     enrolled, switches = new.desired.enrolments, new.desired.intent.switches
     online = {name for name, seen in observed.sightings.items() if seen.online}
     for names, clause in (

@@ -10,7 +10,9 @@ from typing import Literal
 
 from hipwan_controller._changes.wording import listed, port_text, ports_by_key
 from hipwan_controller._plan import Planner
+from hipwan_controller._protection import mismatches
 from hipwan_controller._routes import RoutingTable
+from hipwan_controller._topology import Link
 from hipwan_controller.intent import Intent, Network, Role
 
 _MOST_GROUPS = 12
@@ -29,6 +31,7 @@ class Reachability:
 
 
 def compare_reachability(before: Planner, after: Planner) -> Iterator[Reachability]:
+    spoilt = _unkeyable_links(after) - _unkeyable_links(before)
     for name in sorted(before.topology.sites.keys() | after.topology.sites.keys()):
         old, new = (planner.desired.intent.networks.get(name) for planner in (before, after))
         sites = sorted({site for each in (before, after) for site in each.topology.sites.get(name, ())})
@@ -61,6 +64,7 @@ def compare_reachability(before: Planner, after: Planner) -> Iterator[Reachabili
             yield from _filters(old, new, tuple(sorted(after.topology.sites[name])))
             yield from _management(before.desired.intent, after.desired.intent, name)
             yield from _endpoints(before, after, name)
+            yield from _keys(spoilt, after, name)
 
 
 def _reach(planner: Planner, name: str, bits: Mapping[str, int]) -> dict[str, int]:
@@ -240,14 +244,32 @@ def _management(old: Intent, new: Intent, name: str) -> Iterator[Reachability]:
         yield Reachability(network=name, effect="loses", sites=tuple(gone), message=message)
 
 
+def _carriers(planner: Planner, name: str) -> frozenset[str]:
+    """The switches whose tunnels carry a network."""
+    if len(sites := planner.topology.sites[name]) < 2:
+        return frozenset()
+    starred = () if planner.desired.intent.networks[name].mesh else sites
+    return sites.union(*(planner.topology.hubs.get(site, ()) for site in starred))
+
+
+def _unkeyable_links(planner: Planner) -> set[Link]:
+    return {link for link in planner.topology.links if any(mismatches(planner.desired, link))}
+
+
+def _keys(spoilt: set[Link], after: Planner, name: str) -> Iterator[Reachability]:
+    """Another hub may stand in, so the sites are not sure to lose each other."""
+    carriers = _carriers(after, name)
+    if lost := [link for link in sorted(spoilt) if {link.initiator, link.responder} <= carriers]:
+        tunnels = listed([f"{link.initiator} to {link.responder}" for link in lost])
+        sites = tuple(sorted({end for link in lost for end in (link.initiator, link.responder)}))
+        message = f"In {name}, no traffic can pass from {tunnels}: the ends allow no keys in common."
+        yield Reachability(network=name, effect="may_change", sites=sites, message=message)
+
+
 def _endpoints(before: Planner, after: Planner, name: str) -> Iterator[Reachability]:
     """Nothing here can tell whether a switch answers at its new address."""
     old, new, topology = before.desired.intent.switches, after.desired.intent.switches, after.topology
-    if len(sites := topology.sites[name]) < 2:
-        return
-    starred = () if after.desired.intent.networks[name].mesh else sites
-    carriers = sites.union(*(topology.hubs.get(site, ()) for site in starred))
-    dialled = carriers.intersection(old, (link.responder for link in topology.links))
+    dialled = _carriers(after, name).intersection(old, (link.responder for link in topology.links))
     if moved := tuple(sorted(each for each in dialled if old[each].endpoint != new[each].endpoint)):
         message = f"In {name}, the endpoint of {listed(moved)} changes, and tunnels to a wrong one fail."
         yield Reachability(network=name, effect="may_change", sites=moved, message=message)

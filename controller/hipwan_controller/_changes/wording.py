@@ -7,6 +7,7 @@ from difflib import SequenceMatcher, unified_diff
 from typing import Any
 
 from hipwan_controller.intent import (
+    ALGORITHMS,
     Firewall,
     FirewallRule,
     Intent,
@@ -21,6 +22,7 @@ from hipwan_controller.intent import (
 
 _NAMED = 5
 _RULES_SHOWN = 10
+_BYTES = {"TB": 10**12, "TiB": 2**40, "GB": 10**9, "GiB": 2**30, "MB": 10**6, "MiB": 2**20, " bytes": 1}
 
 PortKey = tuple[str, str, int | None, bool]
 
@@ -33,14 +35,25 @@ def _joined(values: Sequence[object]) -> str:
     return f"[{listed([str(value) for value in values])}]"
 
 
+def _in_units(units: Mapping[str, int]) -> Callable[[int], str]:
+    """In the unit that gives the smallest whole number."""
+    return lambda value: "{}{}".format(
+        *min((value // size, unit) for unit, size in units.items() if value % size == 0)
+    )
+
+
 # For each field of the model, the key of the file and how its value is written there.
 _KEYS: Mapping[str, tuple[str, Callable[[Any], str]]] = {
-    "endpoint": ("endpoint", lambda endpoint: f"{endpoint.host}:{endpoint.port}"),
+    "endpoint": ("endpoint", str),
     "hubs": ("hubs", _joined),
     "edge_keying": ("keying", _either("edge", "controller")),
     "metered": ("link", _either("metered", "normal")),
     "detection_ms": ("detection", "{}ms".format),
     "hold_down_ms": ("hold_down", "{}ms".format),
+    "keepalive_ms": ("keepalive", lambda ms: f"{ms / 1000:g}s"),
+    **{key: (key, lambda words: f"[{', '.join(words)}]") for key in ALGORITHMS},
+    "rekey_interval_s": ("rekey_interval", _in_units({"d": 86_400, "h": 3600, "min": 60, "s": 1})),
+    "rekey_volume": ("rekey_volume", _in_units(_BYTES)),
     "management": ("management", lambda management: f"{management.address} in {management.network}"),
     "mesh": ("topology", _either("mesh", "hub-spoke")),
     "ageing_s": ("ageing", "{}s".format),
@@ -132,7 +145,8 @@ def _settings(before: Switch | Network | Port, after: Switch | Network | Port) -
         if field.name in ("ports", "mac_acl", "ip_acl") or old == new:
             continue
         key, text = _KEYS.get(field.name, (field.name, lambda value: str(value).lower()))
-        was, becomes = ("none" if value in (None, ()) else text(value) for value in (old, new))
+        absent = "any" if key in ALGORITHMS else "none"
+        was, becomes = (absent if value in (None, ()) else text(value) for value in (old, new))
         yield f"the {key}" if key == "description" or was == becomes else f"{key} from {was} to {becomes}"
 
 

@@ -1,5 +1,6 @@
 """The network file: reading it, checking it, and the intent that it states."""
 
+from hipwan_controller.intent._algorithms import ALGORITHMS
 from hipwan_controller.intent._document import Document, read_document, read_value
 from hipwan_controller.intent._ip_rules import ip_rule_text
 from hipwan_controller.intent._json_schema import json_schemas
@@ -29,6 +30,7 @@ from hipwan_controller.intent._problems import IntentError, KeyPath, Problem, qu
 from hipwan_controller.intent._values import ANY_SWITCH, Endpoint, Interface
 
 __all__ = [
+    "ALGORITHMS",
     "ANY_SWITCH",
     "ETHERTYPES",
     "Document",

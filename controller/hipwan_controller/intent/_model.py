@@ -8,6 +8,8 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
+from hipwan_hip import EspCipher, KeyType, PostQuantum
+
 # Revisions are stored as JSON, and pydantic has no form for a range.
 _Span = Annotated[
     range, PlainValidator(lambda ends: range(*ends)), PlainSerializer(lambda span: (span.start, span.stop))
@@ -27,8 +29,11 @@ class Verdict(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class HubEndpoint:
     host: str
-    """A DNS name or an IPv4 address."""
+    """A DNS name or an address, which has no brackets."""
     port: int = 10500
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,17 @@ class Switch:
     """How long a tunnel is silent before it counts as dead. None leaves that to the controller."""
     hold_down_ms: int = 5000
     management: Management | None = None
+    ciphers: tuple[EspCipher, ...] = ()
+    """The best first. Empty allows all, as it does in the next two."""
+    dh_groups: tuple[str, ...] = ()
+    identities: tuple[KeyType, ...] = ()
+    """The kinds of key that its peers may have."""
+    post_quantum: PostQuantum = PostQuantum.PREFER
+    rekey_interval_s: int = 3600
+    rekey_volume: int = 256 * 10**9
+    """Bytes in one direction."""
+    keepalive_ms: int = 20_000
+    """The longest that one of its tunnels is silent."""
 
 
 @dataclass(frozen=True, kw_only=True)

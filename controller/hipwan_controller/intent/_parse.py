@@ -60,6 +60,14 @@ def _switch(name: str, own: SwitchEntry, defaults: SwitchEntry) -> Switch:
         detection_ms=entry.detection,
         hold_down_ms=entry.hold_down,
         management=Management(network=management.network, address=management.address) if management else None,
+        ciphers=entry.ciphers,
+        dh_groups=entry.dh_groups,
+        # Their order means nothing, so that changing it is no change of intent.
+        identities=tuple(sorted(entry.identities)),
+        post_quantum=entry.post_quantum,
+        rekey_interval_s=entry.rekey_interval,
+        rekey_volume=entry.rekey_volume,
+        keepalive_ms=entry.keepalive,
     )
 
 

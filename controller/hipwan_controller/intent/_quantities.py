@@ -1,4 +1,4 @@
-"""The numbers of a network file: times, rates, counts and VLANs."""
+"""The numbers of a network file: times, rates, volumes, counts and VLANs."""
 
 import re
 from collections.abc import Callable
@@ -16,10 +16,13 @@ _MILLISECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1000),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60_000),
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3_600_000),
+    **dict.fromkeys(("d", "day", "days"), 86_400_000),
 }
 # A capital B is bytes, unless "bit" is spelt out.
 _RATE = re.compile(_NUMBER + r" *([kKmMgG]?)(?:(?i:bits?(?:/s|/sec|ps)?)|bps|b/s)")
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+# "Gb" is how bits are written. In one case throughout, a volume can only mean bytes.
+_VOLUME = re.compile(_NUMBER + r" *(?![KMGT]i?b$)(?ai:([kmgt])(i?)b(?:ytes?)?)")
 _VLANS = range(1, 4095)
 _MAX_TRUNK = 256
 
@@ -37,6 +40,13 @@ def _seconds(text: str) -> Fraction | None:
 def _bits_a_second(text: str) -> Fraction | None:
     match = _RATE.fullmatch(text)
     return Fraction(match[1]) * _MULTIPLES[match[2].lower()] if match else None
+
+
+def _bytes(text: str) -> Fraction | None:
+    if not (match := _VOLUME.fullmatch(text)):
+        return None
+    power = "kmgt".index(match[2].lower()) + 1
+    return Fraction(match[1]) * Fraction(1024 if match[3] else 1000) ** power
 
 
 def _frames_a_second(text: str) -> Fraction | None:
@@ -95,9 +105,13 @@ def _span(text: str) -> range:
 
 _TIME = 'a time with its unit, as in "700ms", "5s", "10min" or "1h"'
 _BITS = 'bits a second with a unit that cannot be taken for bytes, as in "500kbit", "100mbit" or "1gbit"'
+_BYTES = 'bytes with a unit that cannot be taken for bits, as in "500MB", "256GB" or "1TiB"'
 
 DetectionMs = Annotated[int, _within(_milliseconds, "200ms", "120s", _TIME)]
 HoldDownMs = Annotated[int, _within(_milliseconds, "2.5s", "1h", _TIME)]
+KeepaliveMs = Annotated[int, _within(_milliseconds, "1s", "120s", _TIME)]
+RekeyIntervalS = Annotated[int, _within(_seconds, "5s", "7d", _TIME)]
+RekeyVolume = Annotated[int, _within(_bytes, "1MB", "100TB", _BYTES)]
 AgeingS = Annotated[int, _within(_seconds, "5s", "18h", _TIME)]
 BitRate = Annotated[int, _within(_bits_a_second, "64kbit", "100gbit", _BITS)]
 FrameRate = Annotated[int, _within(_frames_a_second, "1", "10000000", 'frames a second, as in "100pps"')]

@@ -1,11 +1,12 @@
 """The shape of a network file. What needs two places in the file to judge is left to the parser."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from ipaddress import ip_network
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from hipwan_controller.intent._algorithms import Ciphers, DhGroups, Identities, PostQuantumChoice
 from hipwan_controller.intent._ip_rules import Addresses, Ports, Protocols, expansion_of, flaw_of
 from hipwan_controller.intent._mac_rules import EtherType, Mac, RuleVlan
 from hipwan_controller.intent._model import IpRule, MacPattern, Party, Port, Role, Switch, Verdict
@@ -15,8 +16,11 @@ from hipwan_controller.intent._quantities import (
     DetectionMs,
     FrameRate,
     HoldDownMs,
+    KeepaliveMs,
     MacCount,
     Preference,
+    RekeyIntervalS,
+    RekeyVolume,
     Trunk,
     Vlan,
 )
@@ -52,12 +56,14 @@ class _Entry(BaseModel):
 
     misplaced_keys: ClassVar[Mapping[str, str]] = {}
     """What to say of keys that belong elsewhere in the file."""
+    never_blank: ClassVar[Collection[str]] = ()
+    """The keys for which "null" may be meant as a value, and so is left to their own validator."""
 
     @model_validator(mode="before")
     @classmethod
     def _blank_is_absent(cls, given: object) -> object:
         if isinstance(given, dict):
-            fields = cls.model_fields
+            fields = cls.model_fields.keys() - set(cls.never_blank)
             return {key: value for key, value in given.items() if value is not None or key not in fields}
         return {} if given is None else given
 
@@ -68,6 +74,8 @@ class ManagementEntry(_Entry):
 
 
 class SwitchEntry(_Entry):
+    never_blank: ClassVar[Collection[str]] = ("ciphers",)
+
     role: Role = Role.SPOKE
     endpoint: Endpoint | None = None
     hubs: _Names = []
@@ -75,6 +83,13 @@ class SwitchEntry(_Entry):
     link: Literal["normal", "metered"] = "normal"
     detection: DetectionMs | None = None
     hold_down: HoldDownMs = Switch.hold_down_ms
+    keepalive: KeepaliveMs = Switch.keepalive_ms
+    ciphers: Ciphers = ()
+    dh_groups: DhGroups = ()
+    identities: Identities = ()
+    post_quantum: PostQuantumChoice = Switch.post_quantum
+    rekey_interval: RekeyIntervalS = Switch.rekey_interval_s
+    rekey_volume: RekeyVolume = Switch.rekey_volume
     management: ManagementEntry | None = None
     description: Description = ""
 

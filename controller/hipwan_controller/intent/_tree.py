@@ -118,6 +118,8 @@ def _syntax_error(error: MarkedYAMLError) -> UnreadableError:
         problem = "unexpected colon; check the indentation and the line above, or put the value in quotes"
     elif "expected <block end>" in problem:
         problem = "this does not line up with what comes before; check the indentation and any quotes"
+    elif problem.endswith("but got ':'") and error.context_mark and error.context_mark.line + 1 == line:
+        problem += "; check the commas, or put a value such as [2001:db8::1]:4500 in quotes"
     elif error.context_mark and (start := error.context_mark.line + 1) != line:
         problem += f", {error.context} that starts on line {start}"
     return UnreadableError(line, f"not valid YAML: {problem}")

@@ -21,6 +21,8 @@ from hipwan_controller.intent._problems import quote
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
 _INTERFACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _DNS_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+_BRACKETED = re.compile(r"\[(.*:.*)\](?::(.*))?")
+_NAME_AND_PORT = re.compile(r"([^:]*):([^:]*)")
 _MAX_INTERFACE = 15  # Linux's IFNAMSIZ, less the final zero
 _MAX_DNS_NAME = 253
 _MAX_DESCRIPTION = 1000
@@ -116,31 +118,48 @@ def _description(text: str) -> str:
 
 
 def _endpoint(text: object) -> HubEndpoint:
-    form = 'write a DNS name or an IPv4 address, and perhaps a port, as in "east.example.net:10500"'
+    form = (
+        'write a DNS name or an address, and perhaps a port, as in "east.example.net:10500" '
+        'or, with the quotes, "[2001:db8::1]:10500"'
+    )
     if not isinstance(text, str):
         raise ValueError(f"an endpoint is a single value; {form}")
-    if re.fullmatch(r"\[.*:.*\](:\d+)?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*", text):
-        raise ValueError(f"the IPv6 endpoint {quote(text)} is not supported by this version")
-    host, colon, port = text.lower().partition(":")
-    host = host.removesuffix(".")
-    if not _is_host(host) or "/" in port:
+    parts = _BRACKETED.fullmatch(text) or _NAME_AND_PORT.fullmatch(text)
+    written, port = parts.groups() if parts else (text, None)
+    host = _ipv6_host(written) if ":" in written else _name_or_ipv4(written)
+    if host is None or "/" in text:
         raise ValueError(f"{quote(text)} cannot be an endpoint; {form}")
-    if not colon:
+    if port is None:
         return HubEndpoint(host=host)
     if not re.fullmatch(r"[0-9]{1,5}", port) or not 0 < int(port) < 65536:
         raise ValueError(f"the port of endpoint {quote(text)} must be a number from 1 to 65535")
     return HubEndpoint(host=host, port=int(port))
 
 
-def _is_host(host: str) -> bool:
+def _name_or_ipv4(text: str) -> str | None:
+    host = text.lower().removesuffix(".")
     labels = host.split(".")
     if not labels[-1].isdigit():
-        return len(host) <= _MAX_DNS_NAME and all(map(_DNS_LABEL.fullmatch, labels))
+        return host if len(host) <= _MAX_DNS_NAME and all(map(_DNS_LABEL.fullmatch, labels)) else None
     try:
         address = IPv4Address(host)
     except ValueError:
-        return False
-    return not (address.is_unspecified or address.is_multicast or address.is_reserved)
+        return None
+    return None if address.is_unspecified or address.is_multicast or address.is_reserved else host
+
+
+def _ipv6_host(text: str) -> str | None:
+    try:
+        address = IPv6Address(text)
+    except ValueError:
+        return None
+    if address.ipv4_mapped:
+        return _name_or_ipv4(str(address.ipv4_mapped))
+    if address.is_link_local or address.scope_id:
+        raise ValueError(f"the endpoint {quote(text)} holds on one link only; give a routed address")
+    if address in _HITS:
+        raise ValueError(f"the endpoint {quote(text)} is a HIT; give the switch's address on the WAN")
+    return None if address.is_unspecified or address.is_multicast else str(address)
 
 
 def _host_address(given: object) -> IPv4Interface | IPv6Interface:

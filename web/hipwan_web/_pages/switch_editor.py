@@ -6,7 +6,7 @@ from dataclasses import replace
 from flask import url_for
 from flask.typing import ResponseReturnValue
 
-from hipwan_controller.intent import quote
+from hipwan_controller.intent import ALGORITHMS, quote
 from hipwan_web._pages.editing.fields import LIST, PROSE, Fault, Field, FormError
 from hipwan_web._pages.editing.forms import Form
 from hipwan_web._pages.editing.review import Proposal, Trail, offer, setting
@@ -112,7 +112,8 @@ def _fields(snapshot: Snapshot) -> list[Field]:
         Field(
             "endpoint",
             "Endpoint",
-            "For a hub or a member of a mesh: its public DNS name or IPv4 address, perhaps with :PORT.",
+            "For a hub or a member of a mesh: its public DNS name or address, perhaps with a port, as in "
+            "east.example.net:4500 or [2001:db8::1]:4500.",
             "the address it reports",
         ),
         Field("description", "Description", shape=PROSE),
@@ -156,6 +157,14 @@ def _fields(snapshot: Snapshot) -> list[Field]:
             folded=True,
         ),
         Field(
+            "keepalive",
+            "Keepalive",
+            "The longest that its tunnels are silent, so that a NAT remembers them: 1s to 120s.",
+            "20s",
+            folded=True,
+        ),
+        *_fields_of_keys(),
+        Field(
             "management.network",
             "Management network",
             "An L2 network of which the switch itself is to be a host.",
@@ -167,4 +176,32 @@ def _fields(snapshot: Snapshot) -> list[Field]:
     return [
         replace(field, default=field.text_in(defaults)) if defaults.get(field.name) else field
         for field in fields
+    ]
+
+
+def _fields_of_keys() -> list[Field]:
+    def allowed(key: str, label: str, hint: str) -> Field:
+        hint = f"{hint}: {', '.join(ALGORITHMS[key])}."
+        return Field(key, label, hint, "any", suggestions=ALGORITHMS[key], shape=LIST, folded=True)
+
+    return [
+        allowed("ciphers", "Ciphers", "Those that it allows, the best first"),
+        allowed("dh_groups", "Diffie-Hellman groups", "Those that it allows, the best first"),
+        allowed("identities", "Identities of peers", "The kinds of key that they may have"),
+        Field(
+            "post_quantum",
+            "Post-quantum keys",
+            "Whether ML-KEM-768 is mixed into the keys. If required, nothing passes without it.",
+            "prefer",
+            {"prefer": "If the peer can", "require": "Required", "off": "Off"},
+            folded=True,
+        ),
+        Field("rekey_interval", "Rekey interval", "The oldest that keys get: 5s to 7d.", "1h", folded=True),
+        Field(
+            "rekey_volume",
+            "Rekey volume",
+            "The most that one key carries: 1MB to 100TB.",
+            "256GB",
+            folded=True,
+        ),
     ]
