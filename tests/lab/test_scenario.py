@@ -1,5 +1,8 @@
 """The `lab:` section of a network file, and the benchmarks' arithmetic."""
 
+import re
+from dataclasses import replace
+
 import pytest
 
 from hipwan_controller.intent import IntentError
@@ -9,7 +12,10 @@ from hipwan_lab._bench.traffic import Arrival, broadcast
 from hipwan_lab._conversations import conversations
 from hipwan_lab._drawing import draw
 from hipwan_lab._error import LabError
+from hipwan_lab._layout import Nat
+from hipwan_lab._leases import on_other_uplink, renumbered, with_versions
 from hipwan_lab._scenario import read_scenario
+from hipwan_lab._translation import ruleset
 from tests.lab.running import TOPOLOGIES
 
 HEAD = "switches:\n  east: {role: hub}\n  ohio:\nlab:\n"
@@ -40,6 +46,10 @@ def host(keys):
         (host("mac: ff:ff:ff:ff:ff:ff"), "unicast MAC"),
         ("wan: {delay: 10}", "with its unit"),
         ("wan: {mtu: 500}", "1280"),
+        ("wan: {ip: 5}", "4, 6 or both"),
+        ("nat: {home: ohio}", "a list of switches"),
+        ("nat: {home: {switches: [ohoi]}}", 'did you mean "ohio"?'),
+        ("nat: {home: {switches: [ohio], kind: full}}", "symmetric"),
         ("nat: {home: [east]}", "give it an endpoint"),
         ("nat: {home: [ohio], work: [ohio]}", "behind a NAT already"),
         ("cables: [[ohio/lan0]]", "its two ends"),
@@ -81,6 +91,57 @@ def test_every_example_has_a_cable_for_each_host_and_suits_the_demo(file):
     }
     assert plugged == scenario.lab.hosts.keys()
     assert conversations(scenario)
+
+
+def drawn(lab="wan: {}", endpoint="east.example.net"):
+    text = f"switches:\n  east: {{role: hub, endpoint: '{endpoint}'}}\n  ohio:\nlab:\n  {lab}\n"
+    scenario = read_scenario(text.encode(), "plant.yaml")
+    return draw(scenario.intent, scenario.lab, "auto")
+
+
+@pytest.mark.parametrize(("ip", "versions"), [("4", [4]), ("6", [6]), ("both", [4, 6])])
+def test_every_uplink_and_endpoint_name_has_the_ip_versions_of_the_wan(ip, versions):
+    layout = drawn(f"wan: {{ip: {ip}}}\n  nat: {{home: [east]}}")
+    for name in ("controller", "home", "east", "ohio"):
+        assert [address.version for address in layout.node(name).addresses] == versions
+    named = re.findall(r"(\S+) east.example.net", layout.etc_hosts())
+    assert named == [str(address) for address in layout.node("home").addresses]
+
+
+def test_an_endpoint_of_an_ip_version_that_the_wan_lacks_is_refused():
+    with pytest.raises(IntentError, match=r"plant.yaml:2: .* no IPv4"):
+        drawn("wan: {ip: 6}", "192.0.2.200")
+
+
+def test_a_switch_gets_every_free_address_before_any_comes_again():
+    layout, seen = drawn(endpoint="203.0.113.77"), []
+    for _ in range(300):
+        seen.append(str(layout.node("ohio").address))
+        layout = renumbered(layout, "ohio")
+    in_use = {1: "gateway", 2: "controller", 3: "east", 77: "its endpoint"}
+    assert set(seen[:250]) == set(seen) == {f"203.0.113.{n}" for n in range(1, 255) if n not in in_use}
+
+
+def test_a_switch_does_not_get_the_address_that_another_has_just_left():
+    layout = drawn()
+    assert renumbered(renumbered(layout, "ohio"), "east").node("east").address != layout.node("ohio").address
+
+
+def test_a_move_that_the_lab_has_no_room_for_is_refused():
+    with pytest.raises(LabError, match="ohio/wan1 is a LAN port"):
+        on_other_uplink(drawn("hosts: {plc: {switch: ohio, interface: wan1}}"), "ohio")
+    with pytest.raises(LabError, match="no IPv6"):
+        with_versions(drawn(), "ohio", (4, 6))
+
+
+def test_each_rebinding_takes_other_ports_than_the_last_and_never_a_forwarded_one():
+    layout, last = drawn("nat: {home: [east, ohio]}", "east.example.net:12345"), set()
+    for count in range(50):
+        layout = layout.with_node(replace(layout.node("home"), nat=Nat(symmetric=False, rebindings=count)))
+        low, high = map(int, re.search(r"masquerade to :(\d+)-(\d+)", ruleset(layout, "home")).groups())
+        ports = set(range(low, high + 1))
+        assert ports.isdisjoint({12345, *last})
+        last = ports
 
 
 ROUTED = """

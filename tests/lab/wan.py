@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from tests.lab.traffic import checksum
 
-HIP_TYPES = {1: "I1", 2: "R1", 3: "I2", 4: "R2"}
+HIP_TYPES = {1: "I1", 2: "R1", 3: "I2", 4: "R2", 16: "UPDATE", 17: "NOTIFY", 18: "CLOSE", 19: "CLOSE_ACK"}
+
+_IPV4, _IPV6 = b"\x08\0", b"\x86\xdd"
+_NEIGHBOUR_DISCOVERY = range(133, 137)
 
 
 @dataclass
@@ -16,17 +19,24 @@ class Packet:
     kind: str
     payload: bytes
     """What follows the UDP or TCP header."""
+    source_port: int | None = None
+    destination_port: int | None = None
 
 
-def packets(capture):
-    """The IPv4 packets of a capture in the node `wan`."""
-    return [_read(frame[14:]) for frame in list(capture.frames) if frame[12:14] == b"\x08\0"]
+def packets(capture, ports=(10500,)):
+    """The IP packets of a capture in the node `wan`, but for IPv6's counterparts of ARP.
+
+    UDP is HIP or ESP if it has one of `ports`. Between NATs only an endpoint's port may be left.
+    """
+    readers = {_IPV4: _read_ipv4, _IPV6: _read_ipv6}
+    read = (readers[f[12:14]](f[14:], ports) for f in list(capture.frames) if f[12:14] in readers)
+    return [packet for packet in read if packet]
 
 
-def esp(capture, source=None, destination=None, longer_than=0):
+def esp(capture, source=None, destination=None, longer_than=0, ports=(10500,)):
     return [
         packet
-        for packet in packets(capture)
+        for packet in packets(capture, ports)
         if packet.kind == "ESP"
         and source in (None, packet.source)
         and destination in (None, packet.destination)
@@ -34,25 +44,40 @@ def esp(capture, source=None, destination=None, longer_than=0):
     ]
 
 
-def _read(ip):
+def _read_ipv4(ip, ports):
     ends = socket.inet_ntoa(ip[12:16]), socket.inet_ntoa(ip[16:20])
     length, offset, protocol = struct.unpack_from("!H2xHxB", ip, 2)
     body = ip[20 : length or None]
-    if offset & 0x1FFF:
-        return Packet(*ends, "fragment", body)
-    if protocol == socket.IPPROTO_ICMP:
+    return Packet(*ends, "fragment", body) if offset & 0x1FFF else _read_body(ends, protocol, body, ports)
+
+
+def _read_ipv6(ip, ports):
+    ends = socket.inet_ntop(socket.AF_INET6, ip[8:24]), socket.inet_ntop(socket.AF_INET6, ip[24:40])
+    length, protocol = struct.unpack_from("!HB", ip, 4)
+    body = ip[40:][: length or None]
+    if ends[1].startswith("ff02:") or (protocol == socket.IPPROTO_ICMPV6 and body[0] in _NEIGHBOUR_DISCOVERY):
+        return None
+    if protocol == socket.IPPROTO_FRAGMENT:
+        protocol, offset = struct.unpack_from("!BxH", body)
+        body = body[8:]
+        if offset >> 3:
+            return Packet(*ends, "fragment", body)
+    return _read_body(ends, protocol, body, ports)
+
+
+def _read_body(ends, protocol, body, hip_ports):
+    if protocol in (socket.IPPROTO_ICMP, socket.IPPROTO_ICMPV6):
         return Packet(*ends, "ICMP", body)
+    if protocol not in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
+        return Packet(*ends, f"protocol {protocol}", body)
+    ports = struct.unpack_from("!HH", body)
     if protocol == socket.IPPROTO_TCP:
-        return Packet(*ends, _tcp_kind(body), body[body[12] >> 4 << 2 :])
-    if protocol == socket.IPPROTO_UDP and 10500 in struct.unpack_from("!HH", body):
-        is_hip = body[8:12] == bytes(4)
-        return Packet(*ends, HIP_TYPES.get(body[14], "HIP") if is_hip else "ESP", body[8:])
-    return Packet(*ends, f"protocol {protocol}", body)
-
-
-def _tcp_kind(segment):
-    port = min(struct.unpack_from("!HH", segment))
-    return {6653: "OpenFlow", 6654: "channel", 8443: "HTTPS"}.get(port, f"TCP {port}")
+        kind = {6653: "OpenFlow", 6654: "channel", 8443: "HTTPS"}.get(min(ports), f"TCP {min(ports)}")
+        return Packet(*ends, kind, body[body[12] >> 4 << 2 :], *ports)
+    if set(ports).isdisjoint(hip_ports):
+        return Packet(*ends, f"protocol {protocol}", body[8:], *ports)
+    is_hip = body[8:12] == bytes(4)
+    return Packet(*ends, HIP_TYPES.get(body[14], "HIP") if is_hip else "ESP", body[8:], *ports)
 
 
 def inject(lab, source, destination, port, payload):

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote
 
-from hipwan_channel import encode
 from hipwan_lab import _power, _rest
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Folder, Lab, search_path
@@ -64,7 +63,7 @@ def require(packages: dict[str, str]) -> None:
 
 
 def _wire(folder: Folder, layout: Layout) -> Lab:
-    folder.layout.write_bytes(encode(layout))
+    folder.save(layout)
     with _loopback_listener() as web, folder.log.open("w") as log:
         folder.port.write_text(str(web.getsockname()[1]))
         namespaces = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]

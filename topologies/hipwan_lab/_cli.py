@@ -17,7 +17,7 @@ from hipwan_lab import _cuts, _plugs
 from hipwan_lab._bench.cli import bench
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import Kind
+from hipwan_lab._layout import IP_VERSIONS, Kind
 from hipwan_lab._terminal import datapath_option, json_option, lab_folder, narrator, prepare_to_build, report
 
 if TYPE_CHECKING:
@@ -125,6 +125,40 @@ def heal(a: str, b: str | None, as_json: bool) -> None:
     """Undo every cut of A, or only those between A and B."""
     _cuts.heal(Lab(lab_folder()), a, b)
     report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=[a, b] if b else [a])
+
+
+@main.command()
+@click.argument("switch")
+@click.option("--uplink", is_flag=True, help="Change to its other uplink, and take this one down.")
+@click.option(
+    "--ip",
+    type=click.Choice(list(IP_VERSIONS)),
+    help="The IP versions that it has from now on. Alone, this changes no address.",
+)
+@json_option
+def move(switch: str, uplink: bool, ip: str | None, as_json: bool) -> None:
+    """Give SWITCH a new WAN address. The old one is dead."""
+    from hipwan_lab import _moves
+
+    lab = Lab(lab_folder())
+    addresses = [str(address) for address in _moves.move(lab, switch, uplink=uplink, ip=ip).addresses]
+    interface = lab.layout.uplink(switch).interface
+    public = [str(address) for address in lab.layout.public_addresses(switch)]
+    text = f"{switch} has {' and '.join(addresses)} on {interface}."
+    report(as_json, text, moved=switch, interface=interface, addresses=addresses, public_addresses=public)
+
+
+@main.command()
+@click.argument("router")
+@click.option("--address", is_flag=True, help="Give it a new public address too, which ends TCP connections.")
+@json_option
+def rebind(router: str, address: bool, as_json: bool) -> None:
+    """Make the NAT ROUTER forget its UDP bindings and use other outside ports."""
+    from hipwan_lab import _moves
+
+    public = [str(each) for each in _moves.rebind(Lab(lab_folder()), router, address=address).addresses]
+    text = f"{router} has forgotten its bindings. It has {' and '.join(public)}."
+    report(as_json, text, rebound=router, public_addresses=public)
 
 
 @main.command()

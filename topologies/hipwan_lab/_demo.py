@@ -7,17 +7,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hipwan_hip import HIP_PORT
 from hipwan_lab import _power
 from hipwan_lab._conversations import Conversation
 from hipwan_lab._error import LabError
 from hipwan_lab._iperf import IPERF_PORT, throughput
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import CONTROLLER, WAN
+from hipwan_lab._layout import CONTROLLER, DELAY_LINE, WAN
 
 PACKAGES = {"tcpdump": "tcpdump", "ping": "iputils-ping", "iperf3": "iperf3"}
 
 _TRANSFER = "10M"
-_HIP = "udp port 10500 and udp[8:4] = 0"
+# A filter's `udp[]` reads only IPv4.
+_MARKED_AS_HIP = "((ip and udp[8:4] = 0) or (ip6 and ip6[48:4] = 0))"
+_FRAGMENT = "(ip and udp and ip[6:2] & 0x1fff != 0) or (ip6 and ip6[6] = 44 and ip6[40] = 17)"
+_NEIGHBOUR_DISCOVERY = "ip6 and (ip6[24] = 0xff or (icmp6 and ip6[40] >= 133 and ip6[40] <= 136))"
 _BASE_EXCHANGE = {"I1": 1, "R1": 2, "I2": 3, "R2": 4}
 
 
@@ -45,7 +49,8 @@ def start_capture(lab: Lab) -> None:
     ]
     if lab.layout.delay_us:
         # Every packet comes in a second time, out of the delay line.
-        options.append(f"not ifindex {lab.run(WAN, ['ip', '-o', 'link', 'show', 'delay']).partition(':')[0]}")
+        index = lab.run(WAN, ["ip", "-o", "link", "show", DELAY_LINE]).partition(":")[0]
+        options.append(f"not ifindex {index}")
     log = lab.spawn(WAN, ["tcpdump", *options], "tcpdump.log")
 
     def starting() -> str | None:
@@ -63,14 +68,17 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
         say(f"  {talk.client.host} -> {talk.server.host:<12} {_converse(lab, talk, marker)}")
     _power.end_program(lab, WAN, str(_capture(lab)), signal.SIGTERM)
 
+    controller = " or ".join(f"host {address}" for address in lab.layout.node(CONTROLLER).addresses)
     filters = {
-        "ESP": "(udp port 10500 and udp[8:4] != 0) or (udp and ip[6:2] & 0x1fff != 0)",
-        "HIP": _HIP,
-        "TLS": f"tcp and host {lab.layout.node(CONTROLLER).address}",
+        "ESP": f"({_tunnels(lab)} and not {_MARKED_AS_HIP}) or {_FRAGMENT}",
+        "HIP": f"{_tunnels(lab)} and {_MARKED_AS_HIP}",
+        "TLS": f"tcp and ({controller})",
     }
-    filters["other"] = f"ip and not ({') and not ('.join(filters.values())})"
+    filters["other"] = (
+        f"(ip or ip6) and not ({') and not ('.join([*filters.values(), _NEIGHBOUR_DISCOVERY])})"
+    )
     counts = {kind: _count(lab, expression) for kind, expression in filters.items()}
-    steps = ", ".join(f"{_count(lab, _step(name))} {name}" for name in _BASE_EXCHANGE)
+    steps = ", ".join(f"{_count(lab, _step(lab, name))} {name}" for name in _BASE_EXCHANGE)
     exchanges = _base_exchanges(lab)
     leaked = marker.encode() in _capture(lab).read_bytes()
     _capture(lab).unlink()
@@ -106,14 +114,23 @@ def _capture(lab: Lab) -> Path:
 
 
 def _base_exchanges(lab: Lab) -> list[tuple[str, str]]:
-    names = {str(node.address): node.name for node in lab.layout.nodes}
-    last_packets = re.findall(r" IP ([\d.]+)\.\d+ > ([\d.]+)\.(\d+):", _read(lab, "-nq", _step("R2")))
+    names = {str(node.endpoint.address): node.name for node in lab.layout.nodes if node.endpoint}
+    names |= {str(address): node.name for node in lab.layout.nodes for address in node.addresses}
+    last_packets = re.findall(r" IP6? (\S+)\.\d+ > (\S+)\.(\d+):", _read(lab, "-nq", _step(lab, "R2")))
     # The port tells apart the switches behind one NAT, and the set drops what was sent again.
     return sorted((names[initiator], names[responder]) for responder, initiator, _ in set(last_packets))
 
 
-def _step(name: str) -> str:
-    return f"{_HIP} and udp[14] = {_BASE_EXCHANGE[name]}"
+def _tunnels(lab: Lab) -> str:
+    ports = {HIP_PORT, *(node.endpoint.port for node in lab.layout.nodes if node.endpoint)}
+    return f"({' or '.join(f'udp port {port}' for port in ports)})"
+
+
+def _step(lab: Lab, name: str) -> str:
+    kind = _BASE_EXCHANGE[name]
+    return (
+        f"{_tunnels(lab)} and {_MARKED_AS_HIP} and ((ip and udp[14] = {kind}) or (ip6 and ip6[54] = {kind}))"
+    )
 
 
 def _count(lab: Lab, expression: str) -> int:

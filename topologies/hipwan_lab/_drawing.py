@@ -9,27 +9,27 @@ Every uplink is a cable of its own to a router, and `wan` has no route beyond th
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address
 
-from hipwan_controller.intent import HubEndpoint, Intent
-from hipwan_hip import HIP_PORT
+from hipwan_controller.intent import Intent
 from hipwan_lab._gateways import default_routes
 from hipwan_lab._layout import (
     CONSOLE_ADDRESS,
     CONTROLLER,
+    GATEWAY_NUMBER,
     SUPERVISOR,
     UPLINK,
     WAN,
     Cable,
+    Endpoint,
     Kind,
     Layout,
+    Nat,
     Node,
     Plug,
+    Uplink,
 )
 from hipwan_lab._scenario import Host, LabSection
 
-_WAN_GATEWAY = IPv4Address("203.0.113.1")
-_NAT_GATEWAY = IPv4Address("198.51.100.1")
 # Which of the link-local groups 01:80:c2:00:00:0x a Linux bridge passes. It will not pass pause frames.
 _ALL_BUT_PAUSE = 0xFFFD
 
@@ -38,23 +38,23 @@ _ALL_BUT_PAUSE = 0xFFFD
 class _Box:
     kind: Kind
     setup: list[str] = field(default_factory=lambda: ["link set lo up"])
-    forwards: list[str] = field(default_factory=list)
-    router: str | None = None
-    address: IPv4Address | None = None
+    uplink: Uplink | None = None
+    endpoint: Endpoint | None = None
+    nat: Nat | None = None
     clients: int = 0
 
 
 def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[str] = ()) -> Layout:
     """`bystanders` are wired like switches and run nothing, for a benchmark to put another product on."""
-    drawing = _Drawing(lab.wan.mtu)
+    drawing = _Drawing(lab.wan.ip)
     drawing.add_controller()
-    behind = {switch: router for router, switches in lab.nat.items() for switch in switches}
-    for router in lab.nat:
-        drawing.add_site(router, Kind.ROUTER, WAN)
+    behind = {switch: router for router, nat in lab.nat.items() for switch in nat.switches}
+    for router, nat in lab.nat.items():
+        drawing.add_site(router, Kind.ROUTER, WAN).nat = Nat(symmetric=nat.kind == "symmetric")
     for switch in intent.switches.values():
-        drawing.add_site(switch.name, Kind.SWITCH, behind.get(switch.name, WAN))
+        box = drawing.add_site(switch.name, Kind.SWITCH, behind.get(switch.name, WAN))
         if switch.endpoint:
-            drawing.stand_in_for(switch.name, switch.endpoint)
+            box.endpoint = Endpoint(host=switch.endpoint.host, port=switch.endpoint.port)
     for name in bystanders:
         drawing.add_site(name, Kind.ROUTER, WAN)
 
@@ -72,25 +72,22 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
 
     routes = {name: default_routes(host, intent, lab) for name, host in lab.hosts.items()}
     nodes = (
-        drawing.node(name, lab.datapath.get(name, datapath), name in lab.nat, routes.get(name, ()))
-        for name in drawing.boxes
+        drawing.node(name, lab.datapath.get(name, datapath), routes.get(name, ())) for name in drawing.boxes
     )
-    etc_hosts = "".join(f"{line}\n" for line in drawing.etc_hosts)
     return Layout(
         nodes=tuple(nodes),
         cables=tuple(drawing.cables),
-        etc_hosts=etc_hosts,
+        versions=lab.wan.ip,
         delay_us=lab.wan.delay,
         mtu=lab.wan.mtu,
     )
 
 
 class _Drawing:
-    def __init__(self, mtu: int) -> None:
+    def __init__(self, versions: tuple[int, ...]) -> None:
         self.boxes = {SUPERVISOR: _Box(Kind.FITTING), WAN: _Box(Kind.ROUTER)}
         self.cables: list[Cable] = []
-        self.etc_hosts = ["127.0.0.1 localhost", "::1 localhost"]
-        self._mtu = mtu
+        self._versions = versions
 
     def add_controller(self) -> None:
         self.add_site(CONTROLLER, Kind.CONTROLLER, WAN)
@@ -98,33 +95,16 @@ class _Drawing:
         self.boxes[SUPERVISOR].setup.append(f"address add {CONSOLE_ADDRESS - 1}/30 dev console")
         self.boxes[CONTROLLER].setup.append(f"address add {CONSOLE_ADDRESS}/30 dev console")
 
-    def add_site(self, name: str, kind: Kind, router: str) -> None:
+    def add_site(self, name: str, kind: Kind, router: str) -> _Box:
         upstream = self.boxes[router]
         upstream.clients += 1
-        gateway = _WAN_GATEWAY if router == WAN else _NAT_GATEWAY
-        box = self.boxes[name] = _Box(kind, router=router, address=gateway + upstream.clients)
+        uplink = Uplink(router=router, number=GATEWAY_NUMBER + upstream.clients, versions=self._versions)
+        self.boxes[name] = _Box(kind, uplink=uplink)
         downlink = f"to-{name}" if len(name) <= 12 else f"site{upstream.clients}"
-        self._join(Plug(node=name, interface=UPLINK), Plug(node=router, interface=downlink), self._mtu)
-        upstream.setup.append(f"address add {gateway} peer {box.address} dev {downlink}")
-        box.setup += [
-            f"address add {box.address} peer {gateway} dev {UPLINK}",
-            f"route add default via {gateway}",
-        ]
-
-    def stand_in_for(self, hub: str, endpoint: HubEndpoint) -> None:
-        """Make the hub answer at its production endpoint, so that the file needs no change for the lab."""
-        box, public = self.boxes[hub], self._public_address(hub)
-        try:
-            advertised = IPv4Address(endpoint.host)
-        except ValueError:
-            advertised = public
-            self.etc_hosts.append(f"{public} {endpoint.host}")
-        port = HIP_PORT
-        if box.router and box.router != WAN:
-            port = endpoint.port
-            self.boxes[box.router].forwards.append(_forward(public, port, f"{box.address}:{HIP_PORT}"))
-        if (advertised, endpoint.port) != (public, port):
-            self.boxes[WAN].forwards.append(_forward(advertised, endpoint.port, f"{public}:{port}"))
+        self.cables.append(
+            Cable(a=Plug(node=name, interface=UPLINK), b=Plug(node=router, interface=downlink))
+        )
+        return self.boxes[name]
 
     def add_lan(self, port: Plug, hosts: dict[str, Host], *, cabled: bool) -> None:
         plugs = []
@@ -146,24 +126,17 @@ class _Drawing:
     def join_lans(self, a: Plug, b: Plug) -> None:
         self._join(self._socket_on(a), self._socket_on(b))
 
-    def node(self, name: str, datapath: str, masquerades: bool, routes: tuple[str, ...]) -> Node:
+    def node(self, name: str, datapath: str, routes: tuple[str, ...]) -> Node:
         box = self.boxes[name]
-        chains = {"prerouting priority dstnat": box.forwards}
-        chains["postrouting priority srcnat"] = [f'oifname "{UPLINK}" masquerade'] if masquerades else []
-        rules = "".join(
-            f"chain {hook.split()[0]} {{ type nat hook {hook}; {'; '.join(lines)}; }}\n"
-            for hook, lines in chains.items()
-            if lines
-        )
         return Node(
             name=name,
             kind=box.kind,
             setup=tuple(box.setup),
             default_routes=routes,
-            nat_rules=f"table ip nat {{\n{rules}}}\n" if rules else "",
-            router=box.router,
-            address=box.address,
-            public_address=self._public_address(name) if box.address else None,
+            uplink=box.uplink,
+            endpoint=box.endpoint,
+            nat=box.nat,
+            last_lease=GATEWAY_NUMBER + box.clients,
             datapath=datapath,
         )
 
@@ -178,20 +151,10 @@ class _Drawing:
         ]
         return Plug(node=str(port), interface=interface)
 
-    def _public_address(self, name: str) -> IPv4Address:
-        box = self.boxes[name]
-        assert box.address
-        assert box.router
-        return box.address if box.router == WAN else self._public_address(box.router)
-
-    def _join(self, a: Plug, b: Plug, mtu: int = 1500) -> None:
+    def _join(self, a: Plug, b: Plug) -> None:
         self.cables.append(Cable(a=a, b=b))
         for plug in (a, b):
             box = self.boxes[plug.node]
             # A switch's LAN ports are its agent's to bring up, as on a real one.
-            if box.kind is not Kind.SWITCH or plug.interface == UPLINK:
-                box.setup.append(f"link set {plug.interface} mtu {mtu} up")
-
-
-def _forward(address: IPv4Address, port: int, target: str) -> str:
-    return f"ip daddr {address} udp dport {port} dnat to {target}"
+            if box.kind is not Kind.SWITCH:
+                box.setup.append(f"link set {plug.interface} up")

@@ -1,5 +1,6 @@
 """A lab that is up: finding it, running commands in its nodes, and removing it."""
 
+import ctypes
 import fcntl
 import json
 import os
@@ -12,12 +13,13 @@ import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from hipwan_channel import decode
+from hipwan_channel import decode, encode
 from hipwan_lab._ending import end
 from hipwan_lab._error import LabError
 from hipwan_lab._layout import WEB_PORT, Kind, Layout
@@ -36,6 +38,7 @@ class Folder:
         self.pids = path / "pids.json"
         self.port = path / "port"
         self.cuts = path / "cuts.json"
+        self.hosts = path / "hosts"
         self.log = path / "supervisor.log"
 
     @classmethod
@@ -45,6 +48,15 @@ class Folder:
                 f'"{name}" cannot name a lab; set HIPWAN_LAB to at most 32 letters, digits and dashes'
             )
         return cls(_ROOT / name)
+
+    def save(self, layout: Layout) -> None:
+        draft = self.layout.with_suffix(".new")
+        draft.write_bytes(encode(layout))
+        draft.replace(self.layout)
+        # It is mounted as /etc/hosts, so it cannot be replaced, and no look-up may find it empty.
+        self.hosts.touch()
+        with self.hosts.open("r+") as hosts:
+            hosts.write(layout.etc_hosts().ljust(self.hosts.stat().st_size, "\n"))
 
     @contextmanager
     def call(self) -> Iterator[socket.socket]:
@@ -110,11 +122,25 @@ class Lab:
         if pid is None or not folder.pids.exists():
             raise LabError(f'lab "{folder.path.name}" is not up; start it with `hipwan-lab up FILE`')
         self.folder = folder
-        self.layout = decode(Layout, folder.layout.read_bytes())
+        self._saved_layout = folder.layout.read_bytes()
         self.pid_namespace = Path(f"/proc/{pid}/ns/pid")
         self.proc = Path(f"/proc/{pid}/root/proc")
         """The lab's own /proc."""
         self._supervisor = pid
+
+    @property
+    def layout(self) -> Layout:
+        """As it is now, whichever process last moved something."""
+        with suppress(FileNotFoundError):
+            self._saved_layout = self.folder.layout.read_bytes()
+        return _decoded(self._saved_layout)
+
+    @contextmanager
+    def changing_wan(self) -> Iterator[None]:
+        """Wait for the right to change the layout or the cuts."""
+        with (self.folder.path / "wan.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def remove(self) -> None:
         """Remove this lab, but not a newer one that has taken its name."""
@@ -170,6 +196,15 @@ class Lab:
         words = ["nsenter", f"--net={namespaces / 'net'}", f"--mount={namespaces / 'mnt'}"]
         return [*words, *([f"--pid={self.pid_namespace}"] if pid_namespace else [])]
 
+    def enter_network(self, node: str) -> None:
+        """Move the calling thread into a node's network namespace, for good."""
+        with (self.namespaces(node) / "net").open() as namespace:
+            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def ip(self, node: str, commands: Iterable[str]) -> None:
+        self.run(node, ["ip", "-batch", "-"], "\n".join(commands))
+
     def run(self, node: str, command: Sequence[str], stdin: str = "") -> str:
         words = [*self.entering(node), "--", *command]
         done = subprocess.run(
@@ -213,6 +248,11 @@ class Lab:
                 signal.pidfd_send_signal(process, number)
             finally:
                 os.close(process)
+
+
+@lru_cache(maxsize=8)
+def _decoded(layout: bytes) -> Layout:
+    return decode(Layout, layout)
 
 
 def search_path() -> str:

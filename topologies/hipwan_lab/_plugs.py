@@ -2,7 +2,7 @@
 
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import UPLINK, Kind, Layout, Plug
+from hipwan_lab._layout import Kind, Layout, Plug
 
 
 def unplug(lab: Lab, port: str, other: str | None = None) -> None:
@@ -14,15 +14,15 @@ def unplug(lab: Lab, port: str, other: str | None = None) -> None:
 
 def plug(lab: Lab, port: str, other: str | None = None) -> None:
     end = _far_end(lab.layout, port, other)
-    commands = [f"link set {end.interface} up", *lab.layout.node(end.node).default_routes]
-    lab.run(end.node, ["ip", "-batch", "-"], "\n".join(commands))
+    lab.ip(end.node, [f"link set {end.interface} up", *lab.layout.node(end.node).default_routes])
 
 
 def _far_end(layout: Layout, port: str, other: str | None) -> Plug:
     if other:
         return _cable_end(layout, port, other)
     switches = {node.name for node in layout.of_kind(Kind.SWITCH)}
-    ends = {str(c.a): c.b for c in layout.cables if c.a.node in switches and c.a.interface != UPLINK}
+    routers = {node.name for node in layout.of_kind(Kind.ROUTER)}
+    ends = {str(c.a): c.b for c in layout.cables if c.a.node in switches and c.b.node not in routers}
     if port not in ends:
         raise LabError(f'the lab has no LAN port "{port}"; it has {", ".join(sorted(ends)) or "none"}')
     return ends[port]

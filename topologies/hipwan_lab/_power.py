@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hipwan_lab import _rest
+from hipwan_lab import _rest, _translation, _uplinks
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import CONTROLLER, WAN, WEB_PORT, Kind, Node
+from hipwan_lab._layout import CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Kind, Layout, Node
 
 # Generous, since an emulated machine is some twenty times slower than a real one.
 PATIENCE = 240.0
@@ -20,22 +20,22 @@ ovsdb-server --remote="punix:$OVS_RUNDIR/db.sock" --pidfile --detach --log-file 
 ovs-vsctl --no-wait init
 ovs-vswitchd --pidfile --detach --log-file -vconsole:off -vsyslog:off
 """
-_DELAY_LINE = """
-tuntap add dev delay mode tun
-link set delay up mtu {mtu} txqueuelen 10000
-route add default dev delay table 100
-rule add priority 100 iif delay lookup main
+_THROUGH_DELAY_LINE = f"""
+route add default dev {DELAY_LINE} table 100
+rule add priority 100 iif {DELAY_LINE} lookup main
 rule add priority 101 iif lo lookup main
 rule add priority 102 lookup 100
 """
 _ROUTING = "net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0 net.ipv4.conf.default.rp_filter=0"
+# An uplink works at once, also one that is plugged in later.
+_IPV6_UPLINKS = " ".join(f"net.ipv6.conf.{name}.accept_dad=0" for name in ("all", "default", UPLINK))
 # A host's link-local address works at once, and like a router it keeps the addresses behind it out of ARP.
 _HOST = "net.ipv6.conf.all.accept_dad=0 net.ipv6.conf.eth0.accept_dad=0 net.ipv4.conf.all.arp_announce=2"
 
 
 def start(lab: Lab, name: str) -> None:
     node = _switchable(lab, name)
-    if not _off_marker(lab, name).exists():
+    if not is_off(lab, name):
         raise LabError(f"{name} is running; `hipwan-lab stop {name}` first")
     _off_marker(lab, name).unlink()
     power_up(lab, node)
@@ -59,34 +59,59 @@ def stop(lab: Lab, name: str) -> None:
     _off_marker(lab, name).touch()
 
 
+def is_off(lab: Lab, name: str) -> bool:
+    return _off_marker(lab, name).exists()
+
+
 def power_up(lab: Lab, node: Node) -> None:
     """Bring up a node's interfaces, and all that it runs except an agent."""
     (lab.disk(node.name) / "run").mkdir(parents=True, exist_ok=True)
+    layout = lab.layout
+    if node.uplink and 6 in layout.versions:
+        lab.run(node.name, ["sysctl", "-qew", *_IPV6_UPLINKS.split()])
     if node.kind is Kind.ROUTER:
-        lab.run(node.name, ["sysctl", "-qw", *_ROUTING.split()])
+        ipv6 = ["net.ipv6.conf.all.forwarding=1"] if 6 in layout.versions else []
+        lab.run(node.name, ["sysctl", "-qw", *_ROUTING.split(), *ipv6])
     elif node.kind is Kind.HOST:
         lab.run(node.name, ["sysctl", "-qew", *_HOST.split()])
     elif node.kind is Kind.FITTING:
         lab.run(
             node.name, ["sysctl", "-qew", *(f"net.ipv6.conf.{x}.disable_ipv6=1" for x in ("all", "default"))]
         )
-    lab.run(node.name, ["ip", "-batch", "-"], "\n".join(node.setup + node.default_routes))
-    if node.nat_rules:
-        lab.run(node.name, ["nft", "-f", "-"], node.nat_rules)
-    if node.name == WAN and lab.layout.delay_us:
-        lab.run(WAN, ["ip", "-batch", "-"], _DELAY_LINE.format(mtu=lab.layout.mtu))
-        lab.spawn(
-            WAN, [sys.executable, "-m", "hipwan_lab._delay", "delay", str(lab.layout.delay_us)], "delay.log"
-        )
+    lab.ip(node.name, [*node.setup, *node.default_routes, *_uplinks.connect(layout, node.name)])
+    translate(lab, layout, node.name)
+    if node.name == WAN and layout.delay_us:
+        _start_delay_line(lab, layout)
     if node.kind is Kind.SWITCH:
         lab.run(node.name, ["sh", "-ec", _OPEN_VSWITCH])
     elif node.kind is Kind.CONTROLLER:
         start_controller(lab)
 
 
+def translate(lab: Lab, layout: Layout, name: str) -> None:
+    """Give a node the NAT rules, if any, that it has in this layout."""
+    if _translation.translates(layout, name):
+        try:
+            lab.run(name, ["nft", "-f", "-"], _translation.ruleset(layout, name))
+        except LabError as error:
+            raise LabError(f"{error}; NATs and endpoints need nftables' NAT for the inet family") from error
+
+
+def _start_delay_line(lab: Lab, layout: Layout) -> None:
+    settings = f"up mtu {layout.mtu} txqueuelen 10000"
+    lab.ip(WAN, [f"tuntap add dev {DELAY_LINE} mode tun", f"link set {DELAY_LINE} {settings}"])
+    for version in layout.versions:
+        lab.run(WAN, ["ip", f"-{version}", "-batch", "-"], _THROUGH_DELAY_LINE)
+    lab.spawn(WAN, [sys.executable, "-m", "hipwan_lab._delay", DELAY_LINE, str(layout.delay_us)], "delay.log")
+
+
 def start_controller(lab: Lab) -> None:
-    data, address = lab.disk(CONTROLLER) / "data", lab.layout.node(CONTROLLER).address
-    options = ["--data", str(data), "--advertise", str(address), "--web-listen", f"0.0.0.0:{WEB_PORT}"]
+    options = ["--data", str(lab.disk(CONTROLLER) / "data")]
+    options += [f"--advertise={address}" for address in lab.layout.node(CONTROLLER).addresses]
+    if 6 in lab.layout.versions:
+        options += ["--web-listen", f"[::]:{WEB_PORT}", "--switch-listen", "::"]
+    else:
+        options += ["--web-listen", f"0.0.0.0:{WEB_PORT}"]
     lab.spawn(CONTROLLER, ["hipwan", "serve", *options], "controller.log")
 
 

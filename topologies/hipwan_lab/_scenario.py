@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from ipaddress import IPv4Interface, IPv6Interface, ip_interface
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from hipwan_controller.intent import Intent, Role, parse_intent, read_document
-from hipwan_lab._layout import CONTROLLER, UPLINK, WAN, Plug
+from hipwan_lab._layout import CONTROLLER, IP_VERSIONS, UPLINK, WAN, Endpoint, Plug
 
 _MOST_SITES = 250
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
@@ -45,6 +45,18 @@ def _microseconds(value: Any) -> int:
     return delay
 
 
+def _versions(value: Any) -> tuple[int, ...]:
+    if str(value) not in IP_VERSIONS:
+        raise ValueError("write 4, 6 or both")
+    return IP_VERSIONS[str(value)]
+
+
+def _nat_in_full(value: Any) -> Any:
+    if not isinstance(value, list | dict):
+        raise ValueError("write a list of switches, or {switches: [idaho], kind: symmetric}")
+    return {"switches": value} if isinstance(value, list) else value
+
+
 def _cable(value: Any) -> tuple[Plug, Plug]:
     ends = [str(end).partition("/") for end in value] if isinstance(value, list) else []
     if len(ends) != 2 or not all(all(end) for end in ends):
@@ -70,11 +82,17 @@ class Wan(_Section):
     mtu: int = Field(default=1500, ge=1280, le=9000)
     delay: Annotated[int, PlainValidator(_microseconds)] = 0
     """One way, in microseconds."""
+    ip: Annotated[tuple[int, ...], PlainValidator(_versions)] = (4,)
+
+
+class NatRouter(_Section):
+    switches: list[str]
+    kind: Literal["cone", "symmetric"] = "cone"
 
 
 class LabSection(_Section):
     hosts: dict[str, Host] = {}
-    nat: dict[str, list[str]] = {}
+    nat: dict[str, Annotated[NatRouter, BeforeValidator(_nat_in_full)]] = {}
     wan: Wan = Wan()
     datapath: dict[str, Literal["kernel", "userspace"]] = {}
     cables: list[Annotated[tuple[Plug, Plug], PlainValidator(_cable)]] = []
@@ -92,7 +110,7 @@ def read_scenario(text: bytes, filename: str) -> Scenario:
     """Raises IntentError, with the line at fault."""
     document = read_document(text, filename)
     intent, lab = parse_intent(document), document.section("lab", LabSection)
-    for check in (_check_names, _check_hosts, _check_cables, _check_wan):
+    for check in (_check_names, _check_hosts, _check_cables, _check_wan, _check_endpoints):
         for path, message in check(intent, lab):
             raise document.error(path, message)
     return Scenario(filename, text, intent, lab)
@@ -156,9 +174,9 @@ def _check_wan(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
             f"a lab holds {_MOST_SITES} switches and NAT routers at most; try a part of the network",
         )
     hidden: set[str] = set()
-    for router, names in lab.nat.items():
-        for index, name in enumerate(names):
-            path = ("lab", "nat", router, index)
+    for router, nat in lab.nat.items():
+        for index, name in enumerate(nat.switches):
+            path = ("lab", "nat", router, "switches", index)
             switch = intent.switches.get(name)
             if switch is None:
                 yield path, _undefined(name, intent)
@@ -167,3 +185,13 @@ def _check_wan(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
             elif switch.role is Role.HUB and switch.endpoint is None:
                 yield path, f'no spoke could find hub "{name}" behind a NAT; give it an endpoint'
             hidden.add(name)
+
+
+def _check_endpoints(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    for name, switch in intent.switches.items():
+        address = switch.endpoint and Endpoint(host=switch.endpoint.host, port=switch.endpoint.port).address
+        if address and address.version not in lab.wan.ip:
+            yield (
+                ("switches", name, "endpoint"),
+                f"the lab's WAN has no IPv{address.version} to reach {address}; set lab.wan.ip to both",
+            )

@@ -29,7 +29,6 @@ class _Network:
         Mininet.inited = True
         self._mininet = Mininet(controller=None, build=False)
         self._folder = folder
-        self._layout = layout
         self._nodes = {node.name: self._new_node(node.name) for node in layout.nodes}
         for cable in layout.cables:
             a, b = cable.a, cable.b
@@ -41,9 +40,9 @@ class _Network:
     def empty(self, name: str) -> None:
         """Move a node's cables to a new namespace. All that its kernel knew stays behind in the old one."""
         old, new = self._nodes[name], self._new_node(name)
-        for plug in (
-            plug for cable in self._layout.cables for plug in (cable.a, cable.b) if plug.node == name
-        ):
+        # A move may have laid another since the start.
+        cables = decode(Layout, self._folder.layout.read_bytes()).cables
+        for plug in (plug for cable in cables for plug in (cable.a, cable.b) if plug.node == name):
             old.cmd(f"ip link set {plug.interface} netns {new.pid}")
         self._nodes[name] = new
         self._publish()
@@ -62,8 +61,8 @@ class _Network:
 
 def _supervise(folder: Folder, control: socket.socket, web: socket.socket) -> None:
     layout = decode(Layout, folder.layout.read_bytes())
-    for name, text in (("hosts", layout.etc_hosts), ("resolv.conf", "nameserver 127.0.0.1\n")):
-        (folder.path / name).write_text(text)
+    (folder.path / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+    for name in (folder.hosts.name, "resolv.conf"):
         if Path("/etc", name).exists():
             subprocess.run(["mount", "--bind", folder.path / name, f"/etc/{name}"], check=True)
     network = _Network(folder, layout)

@@ -1,8 +1,6 @@
 """Steady streams of numbered packets between a lab's hosts, and a record of where each arrives."""
 
-import ctypes
 import heapq
-import os
 import select
 import socket
 import struct
@@ -111,9 +109,7 @@ class Traffic(ABC):
 
     def _listen(self, lab: Lab, host: str) -> socket.socket:
         """Leaves the calling thread in the host's namespace."""
-        with (lab.namespaces(host) / "net").open() as namespace:
-            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        lab.enter_network(host)
         made = self._open()
         made.setblocking(False)
         made.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 16 << 20)
