@@ -316,7 +316,7 @@ class Controller:
         self._authority = _key_files.open_authority(folder, issued)
         self.ca_pem = self._authority.certificate.public_bytes(Encoding.PEM)
         self.ca_sha256 = fingerprint(self._authority.certificate)
-        hosts = {"localhost", "127.0.0.1", settings.local_host, *settings.advertised}
+        hosts = {"localhost", "127.0.0.1", "::1", settings.local_host, *settings.advertised}
         _key_files.renew_server_certificate(folder, self._authority, hosts)
         self.web_tls = _key_files.web_context(folder)
         self.cookie_key = _key_files.open_cookie_key(folder)

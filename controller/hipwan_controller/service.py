@@ -3,9 +3,11 @@
 from hipwan_controller._accounts import Principal, UserRole
 from hipwan_controller._accounts.api_tokens import ApiToken, NewApiToken
 from hipwan_controller._accounts.logins import Challenge
+from hipwan_controller._accounts.throttle import client_at
 from hipwan_controller._accounts.totp import TotpOffer
 from hipwan_controller._accounts.users import User
 from hipwan_controller._acl_report import AclReport
+from hipwan_controller._addresses import plain_address
 from hipwan_controller._audit import AuditEntry, AuditFilter
 from hipwan_controller._changes.changes import MAX_MESSAGE, Confirmed, Outcome, Terms
 from hipwan_controller._changes.history import RevisionDetail, RevisionEntry
@@ -77,6 +79,8 @@ __all__ = [
     "User",
     "UserRole",
     "WeakPasswordError",
+    "client_at",
     "parse_address",
     "parse_mac",
+    "plain_address",
 ]

@@ -124,7 +124,9 @@ def _host(url: str) -> str:
             return parts.hostname.encode("idna").decode()
     except ValueError:
         pass
-    raise CommandError(f"HIPWAN_URL is {url}; write it as https://HOST:PORT")
+    raise CommandError(
+        f"HIPWAN_URL is {url}; write it as https://HOST:PORT, with an IPv6 address in brackets"
+    )
 
 
 def _is_loopback(host: str) -> bool:

@@ -38,23 +38,21 @@ def _default_data() -> Path:
     type=_addresses.advertised_name,
     metavar="NAME",
     help="A name or address at which switches reach this controller; may be repeated.  "
-    "[default: this machine's IPv4 addresses]",
+    "[default: this machine's addresses]",
 )
 @click.option(
     "--web-listen",
     type=_addresses.listening_address,
-    default=_addresses.EVERYWHERE,
-    show_default=True,
+    default=_addresses.everywhere,
     metavar="ADDRESS[:PORT]",
-    help="Where pages, REST and enrolment listen.",
+    help="Where pages, REST and enrolment listen.  [default: every address, IPv4 and IPv6]",
 )
 @click.option(
     "--switch-listen",
     type=_addresses.listening_host,
-    default=_addresses.EVERYWHERE,
-    show_default=True,
+    default=_addresses.everywhere,
     metavar="ADDRESS",
-    help="Where OpenFlow and the agent channel listen.",
+    help="Where OpenFlow and the agent channel listen.  [default: every address, IPv4 and IPv6]",
 )
 @click.option("--web-port", type=_PORT, default=8443, show_default=True, metavar="PORT", help="HTTPS.")
 @click.option(
@@ -100,10 +98,11 @@ def serve(**options: Any) -> None:
 
     _log_to_stderr()
     web_host, web_port = options["web_listen"]
+    advertised = options["advertise"] or _addresses.own_names(web_host, options["switch_listen"])
     settings = Settings(
         data=options["data"],
         database=options["database"],
-        advertised=tuple(dict.fromkeys(options["advertise"])) or _addresses.own_names(web_host),
+        advertised=tuple(dict.fromkeys(advertised)),
         local_host=_addresses.reach_locally(web_host),
         switch_host=options["switch_listen"],
         openflow_port=options["openflow_port"],

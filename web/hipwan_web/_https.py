@@ -21,7 +21,7 @@ from cheroot.makefile import MakeFile
 from cheroot.server import HTTPConnection, HTTPRequest, KnownLengthRFile
 from cheroot.ssl import Adapter
 
-from hipwan_controller.service import StartError
+from hipwan_controller.service import StartError, client_at, plain_address
 
 _log = logging.getLogger(__name__)
 
@@ -122,6 +122,7 @@ class HttpsServer(wsgi.Server):
         return listener
 
     def process_conn(self, conn: _Connection) -> None:
+        conn.remote_addr = str(plain_address(str(conn.remote_addr)))
         thread = threading.Thread(target=self._attend, args=(conn,), name="request", daemon=True)
         with self._busy_lock:
             if len(self._busy) >= _MAX_BUSY_CONNECTIONS:
@@ -159,7 +160,8 @@ class HttpsServer(wsgi.Server):
 
     def _make_room(self) -> None:
         """Drop the oldest connection of the client that has the most."""
-        [(greediest, _)] = Counter(connection.remote_addr for connection in self._busy).most_common(1)
-        oldest = next(connection for connection in self._busy if connection.remote_addr == greediest)
+        clients = {connection: client_at(str(connection.remote_addr)) for connection in self._busy}
+        [(greediest, _)] = Counter(clients.values()).most_common(1)
+        oldest = next(connection for connection, client in clients.items() if client == greediest)
         del self._busy[oldest]
         oldest.interrupt(socket.SHUT_RDWR)

@@ -3,8 +3,9 @@
 import math
 import threading
 from datetime import datetime, timedelta
-from ipaddress import IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv6Address, IPv6Network
 
+from hipwan_controller._addresses import plain_address
 from hipwan_controller._refusals import ThrottledError
 
 _ATTEMPTS = 5
@@ -37,7 +38,7 @@ class Throttle:
 
 def client_at(text: str) -> str:
     """An IPv6 host can take any address in its /64."""
-    address = ip_address(text)
+    address = plain_address(text)
     if isinstance(address, IPv6Address):
-        return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
+        return str(IPv6Network((int(address), 64), strict=False))
     return str(address)
