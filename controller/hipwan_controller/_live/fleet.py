@@ -7,8 +7,9 @@ from hipwan_channel import Datapath, Tunnel
 from hipwan_controller._live.agent import Agent
 from hipwan_controller._live.alarms import Alarms
 from hipwan_controller._live.counters import read_acl_counters
-from hipwan_controller._live.paths import HubPaths, report_of, state_of
+from hipwan_controller._live.paths import HubPaths, state_of
 from hipwan_controller._live.switch import LiveSwitch
+from hipwan_controller._live.tunnel_alarms import TunnelAlarms
 from hipwan_controller._plan import Plan, Planner
 from hipwan_controller._state import AclCounters, Conditions, Desired, Observed, TunnelState, TunnelStatus
 from hipwan_controller._topology import Link
@@ -26,7 +27,7 @@ class Fleet:
         self._hub_paths = HubPaths(conditions.broken_paths, self._conditions_changed)
         self._on_conditions_change = on_conditions_change
         self._switches: dict[str, LiveSwitch] = {}
-        self._online: set[str] = set()
+        self._tunnel_alarms = TunnelAlarms(self.alarms, self._switches, lambda: self._planner)
         self.update(desired)
         self._seen_before = [switch for name, switch in self._switches.items() if name in self._addresses]
 
@@ -93,16 +94,15 @@ class Fleet:
         if agent and self._addresses.get(name) != agent.hello.address:
             self._addresses[name] = agent.hello.address
             if name in self._dialled:
-                self._conditions_changed()
+                # The planner reads `_addresses` as it is now, and no other plan has this one.
+                for peer in self._planner.peers(name):
+                    self._switches[peer].replan()
+                self._on_conditions_change()
         if name in self._hubs:
             for hub in self._hubs & self._planner.peers(name).keys():
                 self._hub_paths.examine(switch, self._switches[hub])
-        self._raise_alarms(switch)
-        # A report comes only with news, so a peer's alarm about this switch must follow its coming and going.
-        if (name in self._online) != bool(agent):
-            self._online ^= {name}
-            for peer in self._planner.peers(name):
-                self._raise_alarms(self._switches[peer])
+        self._raise_complaints(switch)
+        self._tunnel_alarms.note_change(switch)
 
     def note_ready(self, switch: LiveSwitch, tunnels: Iterable[Tunnel]) -> None:
         for tunnel in tunnels:
@@ -118,7 +118,9 @@ class Fleet:
         self._planner = Planner(desired, Conditions(addresses=self._addresses, broken_paths=broken))
         topology = self._planner.topology
         meshes = (name for name, network in desired.intent.networks.items() if network.mesh)
-        self._dialled = self._hubs.union(*(topology.sites[name] for name in meshes))
+        dialled = self._hubs.union(*(topology.sites[name] for name in meshes))
+        self._dialled = {name for name in dialled if not desired.intent.switches[name].endpoint}
+        """The switches whose own address is in the plans of their peers."""
 
         shortfalls = defaultdict(list)
         for name, sentence in topology.shortfalls:
@@ -128,17 +130,14 @@ class Fleet:
         for switch in self._switches.values():
             switch.replan()
 
-    def _raise_alarms(self, switch: LiveSwitch) -> None:
-        """An offline switch's complaints are no longer known, and a tunnel to one needs no alarm besides."""
+    def _raise_complaints(self, switch: LiveSwitch) -> None:
+        """An offline switch's complaints are no longer known."""
         report = switch.agent.report if switch.agent else None
-        messages: dict[str, list[str]] = {kind: [] for kind in (*_COMPLAINTS, "tunnel")}
+        messages: dict[str, list[str]] = {kind: [] for kind in _COMPLAINTS}
         if report:
             messages["port"] += (f"port {f.interface} is not in use: {f.cause}" for f in report.port_faults)
             for complaint in report.complaints:
                 messages.get(complaint.kind, messages["port"]).append(complaint.message)
-            for peer in (self._switches[name] for name in self._planner.peers(switch.name)):
-                if peer.agent and (tunnel := report_of(switch, peer)) and tunnel.fault:
-                    messages["tunnel"].append(f"the tunnel to {peer.name} is down: {tunnel.fault}")
         for kind, texts in messages.items():
             self.alarms.set(switch.name, kind, texts)
 

@@ -3,8 +3,10 @@
 import asyncio
 import hashlib
 import logging
+from dataclasses import replace
 
 from hipwan_channel import VERSION, ChannelError, Connection, Hello, Refusal, Welcome
+from hipwan_controller._addresses import plain_address
 from hipwan_controller._live.agent import Agent
 from hipwan_controller._live.fleet import Fleet
 from hipwan_controller._live.switch import LiveSwitch
@@ -47,7 +49,10 @@ class ChannelListener:
         self._openflow_port = openflow_port
 
     async def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connection = Connection(reader, writer)
+        if not (peer := writer.get_extra_info("peername")):
+            writer.transport.abort()
+            return
+        connection, origin = Connection(reader, writer), plain_address(peer[0])
         try:
             hello = await connection.from_agent()
             switch = _owner_of_certificate(self._fleet, writer)
@@ -59,12 +64,12 @@ class ChannelListener:
                 switch.name, switch.enrolment.identity, connection, _checked(hello, switch.enrolment)
             )
         except ChannelError as error:
-            _log.warning("refused an agent at %s: %s", writer.get_extra_info("peername"), error)
+            _log.warning("refused an agent at %s: %s", origin, error)
             connection.send(Refusal(reason=str(error)))
             connection.close()
             return
         connection.send(Welcome(name=switch.name, openflow_port=self._openflow_port))
-        await switch.serve(agent)
+        await switch.serve(agent, origin)
 
 
 def _owner_of_certificate(fleet: Fleet, writer: asyncio.StreamWriter) -> LiveSwitch | None:
@@ -80,4 +85,4 @@ def _checked(hello: object, enrolment: Enrolment) -> Hello:
         raise ChannelError(f"the agent speaks channel version {hello.version}; upgrade the controller first")
     if hello.hit != enrolment.identity.hit or hello.datapath_id != enrolment.datapath_id:
         raise ChannelError("the HIT or datapath ID is not the one that this certificate was issued for")
-    return hello
+    return replace(hello, address=plain_address(hello.address))

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address
 from typing import Protocol
 
 from hipwan_channel import ChannelError, Datapath, Tunnel
@@ -37,6 +38,8 @@ class LiveSwitch:
         self.name = name
         self.enrolment = enrolment
         self.agent: Agent | None = None
+        self.origin: IPv4Address | IPv6Address | None = None
+        """Where its agent's connection comes from, which behind NAT is not the address that it reports."""
         self.tables: FlowTables | None = None
         self._fleet = fleet
         self._stale = asyncio.Event()
@@ -73,11 +76,11 @@ class LiveSwitch:
             self.tables = None
             self.replan()
 
-    async def serve(self, agent: Agent) -> None:
+    async def serve(self, agent: Agent, origin: IPv4Address | IPv6Address) -> None:
         """Serve an agent until it goes. It displaces the last one, whose switch may have rebooted."""
         if self.agent:
             self.agent.hang_up()
-        self.agent = agent
+        self.agent, self.origin = agent, origin
         self._fleet.alarms.set(self.name, "offline", [])
         _log.info("%s: online at %s", self.name, agent.hello.address)
         self._fleet.note_change(self)
