@@ -52,7 +52,18 @@ def flows(items: Sequence[_Json]) -> Iterator[str]:
 def state(switch: _Json) -> Iterator[str]:
     yield f"{switch['name']}: {switch['datapath']} back end, {switch['keying']} keying"
     yield ""
-    headings = ("tunnel", "state", "cipher", "key age", "exchange rtt", "mtu", "in", "out", "last error")
+    headings = (
+        "tunnel",
+        "state",
+        "cipher",
+        "group",
+        "key age",
+        "exchange rtt",
+        "mtu",
+        "in",
+        "out",
+        "last error",
+    )
     yield from _table(headings, map(_tunnel, switch["tunnels"]))
     yield ""
     yield from _table(("port", "link", "blocked in", "in", "out", "fault"), map(_port, switch["ports"]))
@@ -68,6 +79,8 @@ def _tunnel(tunnel: _Json) -> list[object]:
     times = (None if age is None else f"{age:.0f} s", None if trip is None else f"{trip:.1f} ms")
     return [
         *(tunnel[key] for key in ("peer", "state", "cipher")),
+        # A controller of an earlier release sends neither.
+        (group := tunnel.get("dh_group")) and group + (" + ML-KEM" if tunnel.get("post_quantum") else ""),
         *times,
         tunnel["mtu"],
         *_traffic(tunnel["counters"]),

@@ -14,6 +14,8 @@ def tunnel_detail(facts: TunnelFacts, rates: tuple[Rate, ...]) -> TunnelDetail:
         state=TunnelState.UP if facts.alive else TunnelState.DOWN,
         remote=facts.remote,
         cipher=facts.cipher,
+        dh_group=facts.dh_group,
+        post_quantum=facts.post_quantum,
         outbound_spi=facts.outbound_spi,
         key_age_s=None if age is None else age / 1000,
         exchange_round_trip_ms=None if trip is None else trip / 1000,

@@ -104,7 +104,9 @@ class TunnelDetail(BaseModel):
     peer: str
     state: TunnelState
     remote: str | None
-    cipher: str | None
+    cipher: str | None = Field(description="As the network file names it, such as aes-256-gcm.")
+    dh_group: str | None
+    post_quantum: bool | None = Field(description="Whether ML-KEM-768 is mixed into the keys in use.")
     outbound_spi: int | None
     key_age_s: float | None
     exchange_round_trip_ms: float | None = Field(
