@@ -1,12 +1,14 @@
 """The `hipwan-lab bench` commands. Each imports its benchmark only when it runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
+from hipwan_lab._bench.keyings import KEYINGS
+from hipwan_lab._layout import IP_VERSIONS
 from hipwan_lab._terminal import (
     datapath_option,
     json_option,
@@ -25,6 +27,15 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 def _seconds(name: str, default: int, meaning: str, most: int = 86_400) -> Callable[[_Command], _Command]:
     return click.option(name, type=click.IntRange(1, most), default=default, show_default=True, help=meaning)
+
+
+def _subset(flag: str, name: str, choices: Iterable[str], meaning: str) -> Callable[[_Command], _Command]:
+    every = list(choices)
+    words = f"{meaning} Repeat it for several; the default is all."
+    return click.option(flag, name, type=click.Choice(every), multiple=True, default=every, help=words)
+
+
+_keying_option = _subset("--keying", "keyings", KEYINGS, "Which switches have `keying: edge`.")
 
 
 def _timing_options(command: _Command) -> _Command:
@@ -144,6 +155,53 @@ def routed(datapath: str, seconds: int, runs: int, settle: int, limit: int, as_j
     from hipwan_lab._bench import routed, trial
 
     result = routed.measure(rig, trial.Timing(settle, limit), seconds, runs)
+    report(as_json, str(result), **asdict(result))
+
+
+@bench.command()
+@datapath_option
+@_keying_option
+@_subset("--controller", "states", ("on", "off", "cut"), "Running, killed, or silently cut off.")
+@_subset("--event", "events", ("address", "uplink", "nat-ports", "nat-address"), "What changes.")
+@click.option("--ip", type=click.Choice(list(IP_VERSIONS)), default="4", show_default=True, help="The WAN's.")
+@_timing_options
+@json_option
+def roaming(datapath: str, settle: int, limit: int, as_json: bool, **cases: Any) -> None:
+    """The gap in traffic as a spoke's address, uplink or NAT binding changes."""
+    rig = _rig(datapath)
+    from hipwan_lab._bench import roaming, trial
+
+    result = roaming.measure(rig, trial.Timing(settle, limit), **cases)
+    report(as_json, str(result), **asdict(result))
+
+
+@bench.command()
+@datapath_option
+@_keying_option
+@click.option(
+    "--count",
+    type=click.IntRange(0, 1000),
+    default=20,
+    show_default=True,
+    help="Rekeys on demand; 0 for none.",
+)
+@click.option(
+    "--seconds",
+    type=click.IntRange(0, 3600),
+    default=30,
+    show_default=True,
+    help="Length of each series of rekeys by time; 0 for none.",
+)
+@_timing_options
+@json_option
+def rekey(datapath: str, settle: int, limit: int, as_json: bool, **cases: Any) -> None:
+    """Frames lost to rekeys on demand, and to rekeys by time without the controller."""
+    if not (cases["count"] or cases["seconds"]):
+        raise click.UsageError("nothing is left to measure; raise --count or --seconds")
+    rig = _rig(datapath)
+    from hipwan_lab._bench import rekey, trial
+
+    result = rekey.measure(rig, trial.Timing(settle, limit), **cases)
     report(as_json, str(result), **asdict(result))
 
 
