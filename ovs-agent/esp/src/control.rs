@@ -128,10 +128,11 @@ fn install(order: &Install, switch: &mut Switch) -> Result<(), String> {
     let tunnel =
         switch.tunnels.get_mut(&peer).ok_or_else(|| format!("peer {peer} is not known to the engine"))?;
     let key = hex::decode(&order.key).map_err(|_| "the key is not hexadecimal")?;
+    let remote = SocketAddr::new(address.to_canonical(), port);
     if inbound {
-        switch.sas.install_inbound(peer, spi, suite, &key)?;
+        switch.sas.install_inbound(peer, spi, suite, &key, remote)?;
     } else if switch.sas.install_outbound(peer, spi, suite, &key)? {
-        tunnel.path = Some(Path::new(SocketAddr::new(address.to_canonical(), port)));
+        tunnel.path = switch.sas.outbound(peer).map(|sa| Path::new(remote, sa.framing()));
     }
     Ok(())
 }

@@ -1,66 +1,45 @@
-//! ESP (RFC 4303) with AES-GCM (RFC 4106) and extended sequence numbers, carrying UDP in BEET mode.
+//! ESP (RFC 4303) with extended sequence numbers, carrying UDP in BEET mode.
 
-use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::rand::{self, SystemRandom};
 
+use crate::cipher::{ICV, Key, PREFIX};
 use crate::drops::Refusal;
 use crate::replay::ReplayWindow;
 
-/// The number of AES-GCM with a 16-byte ICV among HIP's ESP suites (RFC 7402 §5.1.2).
-pub const AES_GCM_16: u16 = 13;
-
-const HEADER: usize = 16; // SPI, low half of the sequence number, IV
 const TRAILER: usize = 2; // pad length, next header
-const ICV: usize = 16;
-const SALT: usize = 4;
 const NEXT_UDP: u8 = 17;
 const NEXT_NONE: u8 = 59;
 
-/// Length of the ESP packet around `payload` bytes.
-pub fn sealed_len(payload: usize) -> usize {
-    HEADER + (payload + TRAILER).next_multiple_of(4) + ICV
+/// What a cipher adds to a payload.
+#[derive(Clone, Copy)]
+pub struct Framing {
+    header: usize,
+    /// One less than the length of a block.
+    slack: usize,
 }
 
-/// The longest payload whose ESP packet fits in `room` bytes.
-pub fn payload_room(room: usize) -> usize {
-    (room.saturating_sub(HEADER + ICV) & !3).saturating_sub(TRAILER)
+impl Framing {
+    fn of(key: &Key) -> Self {
+        Self { header: PREFIX + key.iv_len(), slack: key.block_len() - 1 }
+    }
+
+    /// Length of the ESP packet around `payload` bytes.
+    pub fn sealed_len(self, payload: usize) -> usize {
+        self.header + payload + self.padding(payload) + TRAILER + ICV
+    }
+
+    /// The longest payload whose ESP packet fits in `room` bytes.
+    pub fn payload_room(self, room: usize) -> usize {
+        (room.saturating_sub(self.header + ICV) & !self.slack).saturating_sub(TRAILER)
+    }
+
+    fn padding(self, payload: usize) -> usize {
+        (payload + TRAILER).wrapping_neg() & self.slack
+    }
 }
 
 pub fn spi(packet: &[u8]) -> Option<u32> {
     packet.first_chunk().copied().map(u32::from_be_bytes)
-}
-
-pub struct Key {
-    cipher: LessSafeKey,
-    salt: [u8; SALT],
-}
-
-impl Key {
-    /// `material` is the AES key followed by the salt (RFC 4106 §8.1).
-    pub fn new(suite: u16, material: &[u8]) -> Result<Self, String> {
-        if suite != AES_GCM_16 {
-            return Err(format!("ESP suite {suite} is not supported; use {AES_GCM_16} (AES-GCM)"));
-        }
-        let wrong_length = || format!("AES-GCM takes 20 or 36 bytes of key and salt, not {}", material.len());
-        let (key, salt) = material.split_last_chunk().ok_or_else(wrong_length)?;
-        let algorithm = if key.len() == 16 { &AES_128_GCM } else { &AES_256_GCM };
-        let key = UnboundKey::new(algorithm, key).map_err(|_| wrong_length())?;
-        Ok(Self { cipher: LessSafeKey::new(key), salt: *salt })
-    }
-
-    fn nonce(&self, header: &[u8]) -> Nonce {
-        let mut nonce = [0; 12];
-        nonce[..SALT].copy_from_slice(&self.salt);
-        nonce[SALT..].copy_from_slice(&header[8..HEADER]);
-        Nonce::assume_unique_for_key(nonce)
-    }
-}
-
-fn aad(spi: u32, sequence: u64) -> Aad<[u8; 12]> {
-    let mut aad = [0; 12];
-    aad[..4].copy_from_slice(&spi.to_be_bytes());
-    aad[4..].copy_from_slice(&sequence.to_be_bytes());
-    Aad::from(aad)
 }
 
 /// The authentic packets of one SA, and their payload bytes.
@@ -82,16 +61,20 @@ pub struct Outbound {
     pub traffic: Traffic,
     key: Key,
     sequence: u64,
-    iv_mask: u64,
+    iv_mask: u128,
 }
 
 impl Outbound {
     pub fn new(spi: u32, key: Key) -> Result<Self, String> {
-        // The IV is the sequence number under a random mask, as in Linux. Should a key ever be given to a
+        // The IV is made of the sequence number under a random mask. Should a key ever be given to a
         // second process, which cannot know that it was used, nonces still do not repeat.
         let mask = rand::generate(&SystemRandom::new()).map_err(|_| "the kernel gave no random bytes")?;
-        let iv_mask = u64::from_ne_bytes(mask.expose());
+        let iv_mask = u128::from_ne_bytes(mask.expose());
         Ok(Self { spi, traffic: Traffic::default(), key, sequence: 0, iv_mask })
+    }
+
+    pub fn framing(&self) -> Framing {
+        Framing::of(&self.key)
     }
 
     /// Appends to `out` one ESP packet whose payload is `parts` end to end. An error appends nothing.
@@ -101,22 +84,21 @@ impl Outbound {
         let start = out.len();
         out.extend_from_slice(&self.spi.to_be_bytes());
         out.extend_from_slice(&(self.sequence as u32).to_be_bytes());
-        out.extend_from_slice(&(self.sequence ^ self.iv_mask).to_be_bytes());
+        self.key.append_iv(u128::from(self.sequence) ^ self.iv_mask, out);
+        let text = out.len();
         for part in parts {
             out.extend_from_slice(part);
         }
-        let payload = out.len() - start - HEADER;
-        let padding = (sealed_len(payload) - HEADER - payload - TRAILER - ICV) as u8;
+        let payload = out.len() - text;
+        let padding = self.framing().padding(payload) as u8;
         out.extend(1..=padding);
         out.extend_from_slice(&[padding, NEXT_UDP]);
 
-        let (header, text) = out[start..].split_at_mut(HEADER);
-        let (nonce, aad) = (self.key.nonce(header), aad(self.spi, self.sequence));
-        let Ok(icv) = self.key.cipher.seal_in_place_separate_tag(nonce, aad, text) else {
+        let Some(icv) = self.key.seal(high_half(self.sequence), &mut out[start..]) else {
             out.truncate(start);
             return Err(Refusal::Unsent);
         };
-        out.extend_from_slice(icv.as_ref());
+        out.extend_from_slice(&icv);
         self.traffic.count(payload);
         Ok(())
     }
@@ -136,20 +118,18 @@ impl Inbound {
 
     /// Decrypts `packet` in place. Returns its UDP datagram, or nothing for a dummy packet (RFC 4303 §2.6).
     pub fn open<'a>(&mut self, packet: &'a mut [u8]) -> Result<Option<&'a [u8]>, Refusal> {
-        if packet.len() < sealed_len(0) {
+        if packet.len() < Framing::of(&self.key).sealed_len(0) {
             return Err(Refusal::Malformed);
         }
         if spi(packet) != Some(self.spi) {
             return Err(Refusal::UnknownSpi);
         }
-        let (header, text) = packet.split_at_mut(HEADER);
-        let low = u32::from_be_bytes([header[4], header[5], header[6], header[7]]);
+        let low = u32::from_be_bytes([packet[4], packet[5], packet[6], packet[7]]);
         let sequence = self.window.infer(low);
         if !self.window.is_fresh(sequence) {
             return Err(Refusal::Replayed);
         }
-        let Ok(text) = self.key.cipher.open_in_place(self.key.nonce(header), aad(self.spi, sequence), text)
-        else {
+        let Some(text) = self.key.open(high_half(sequence), packet) else {
             // A packet from behind the window is taken for one 2^32 later, and so fails here.
             return Err(if self.window.has_passed(low) { Refusal::Replayed } else { Refusal::Unauthentic });
         };
@@ -167,10 +147,15 @@ impl Inbound {
     }
 }
 
+fn high_half(sequence: u64) -> u32 {
+    (sequence >> 32) as u32
+}
+
 // These need to set the sender's counter, which nothing outside this file may do.
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cipher::AES_GCM_16;
 
     fn pair_at(sequence: u64) -> (Outbound, Inbound) {
         let key = || Key::new(AES_GCM_16, &[7; 36]).unwrap();

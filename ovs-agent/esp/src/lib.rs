@@ -3,6 +3,7 @@
 //! The public modules do no I/O. The private ones put them between the taps and the WAN.
 
 pub mod checksum;
+pub mod cipher;
 pub mod coalesce;
 pub mod cut;
 pub mod drops;
@@ -24,6 +25,7 @@ mod path;
 mod pulse;
 mod receive;
 mod relay;
+mod stray;
 #[allow(unsafe_code)]
 mod sys;
 mod tap;

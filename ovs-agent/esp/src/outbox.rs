@@ -111,15 +111,15 @@ mod tests {
     use nix::libc;
 
     use super::*;
-    use crate::esp::{self, AES_GCM_16, Key};
+    use crate::cipher::{AES_GCM_16, Key};
 
     /// Sends payloads of these lengths over loopback, and checks that each arrives as one datagram, in order.
     fn send_and_check(socket: UdpSocket, lengths: &[usize]) -> Path {
         let receiver = UdpSocket::bind("127.0.0.1:0").unwrap();
         receiver.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         let wan = Wan { sockets: vec![socket], gso: true };
-        let mut path = Path::new(receiver.local_addr().unwrap());
         let mut sa = Outbound::new(300, Key::new(AES_GCM_16, &[1; 20]).unwrap()).unwrap();
+        let mut path = Path::new(receiver.local_addr().unwrap(), sa.framing());
         let mut outbox = Outbox::default();
         for &len in lengths {
             outbox.seal(&mut sa, &[&vec![0; len]], &wan, &path).unwrap();
@@ -127,7 +127,7 @@ mod tests {
         assert_eq!(outbox.flush(&wan, &mut path), 0);
         let mut datagram = [0; 2000];
         for (sequence, &len) in (1u32..).zip(lengths) {
-            assert_eq!(receiver.recv(&mut datagram).unwrap(), esp::sealed_len(len));
+            assert_eq!(receiver.recv(&mut datagram).unwrap(), sa.framing().sealed_len(len));
             assert_eq!(datagram[4..8], sequence.to_be_bytes());
         }
         path

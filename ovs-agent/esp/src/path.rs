@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use nix::libc;
 
-use crate::{esp, sys, vxlan};
+use crate::esp::Framing;
+use crate::{sys, vxlan};
 
 /// How long findings about a path are trusted. They are renewed only while there is traffic.
 const LIFETIME: Duration = Duration::from_secs(1);
@@ -18,18 +19,19 @@ pub struct Path {
     pub remote: SocketAddr,
     /// Cleared when the kernel refuses UDP GSO on this route.
     pub gso: bool,
+    framing: Framing,
     mtu: usize,
     checked: Instant,
 }
 
 impl Path {
-    pub fn new(remote: SocketAddr) -> Self {
+    pub fn new(remote: SocketAddr, framing: Framing) -> Self {
         let mtu = route_mtu(remote).unwrap_or(DEFAULT_MTU);
-        Self { remote, gso: true, mtu, checked: Instant::now() }
+        Self { remote, gso: true, framing, mtu, checked: Instant::now() }
     }
 
     pub fn renew(&mut self) {
-        *self = Self::new(self.remote);
+        *self = Self::new(self.remote, self.framing);
     }
 
     pub fn renew_if_stale(&mut self) {
@@ -46,7 +48,7 @@ impl Path {
 
     /// The longest frame that needs no fragments.
     pub fn frame_room(&self) -> usize {
-        esp::payload_room(self.packet_room()).saturating_sub(vxlan::HEADERS)
+        self.framing.payload_room(self.packet_room()).saturating_sub(vxlan::HEADERS)
     }
 }
 

@@ -49,15 +49,15 @@ impl Receiver {
             for (Received { from, len, size }, buffer) in
                 self.received.iter().zip(self.buffers.chunks_mut(BUFFER))
             {
-                if *len == 0 {
+                let Some(from) = socket_address(from).filter(|_| *len > 0) else {
                     switch.drops.count(Refusal::Malformed);
                     continue;
-                }
+                };
                 for datagram in buffer[..*len].chunks_mut(*size) {
                     let outcome = match datagram.strip_prefix(&relay::MARKER) {
-                        Some(hip) => socket_address(from).and_then(|from| relay.pass_up(hip, from)),
+                        Some(hip) => relay.pass_up(hip, from),
                         None if datagram == KEEPALIVE => Ok(()),
-                        None => accept(datagram, &mut self.coalescer, switch, now),
+                        None => accept(datagram, from, &mut self.coalescer, switch, relay, now),
                     };
                     outcome.unwrap_or_else(|refusal| switch.drops.count(refusal));
                 }
@@ -73,16 +73,22 @@ impl Receiver {
 
 fn accept(
     packet: &mut [u8],
+    from: SocketAddr,
     coalescer: &mut Coalescer,
     switch: &mut Switch,
+    relay: &Relay,
     now: Instant,
 ) -> Result<(), Refusal> {
     let Switch { tunnels, sas, small_mss, drops, .. } = switch;
     let spi = esp::spi(packet).ok_or(Refusal::Malformed)?;
     let (peer, sa) = sas.inbound(spi).ok_or(Refusal::UnknownSpi)?;
-    if let Some(datagram) = sa.open(packet)? {
+    let datagram = sa.esp.open(packet)?;
+    let tunnel = tunnels.get_mut(&peer).ok_or(Refusal::Unsent)?;
+    if from != sa.remote && tunnel.strays.is_news(now) {
+        relay.report_stray(peer, from);
+    }
+    if let Some(datagram) = datagram {
         let (label, frame) = vxlan::decapsulate(datagram)?;
-        let tunnel = tunnels.get_mut(&peer).ok_or(Refusal::Unsent)?;
         if label == Label::default() {
             tunnel.pulse.heard(frame, now);
         } else if let (Some(probe), Some(tap)) = (tunnel.pulse.overdue(now), &tunnel.tap) {
@@ -104,8 +110,9 @@ fn to_tap(tunnels: &Tunnels, drops: &mut Drops) -> impl FnMut(Origin, Offload, &
     }
 }
 
-fn socket_address(address: &Option<SockaddrStorage>) -> Result<SocketAddr, Refusal> {
-    let address = address.as_ref().ok_or(Refusal::Malformed)?;
+/// Without IPv6's flow label and scope, which no SA names.
+fn socket_address(address: &Option<SockaddrStorage>) -> Option<SocketAddr> {
+    let address = address.as_ref()?;
     let ipv4 = address.as_sockaddr_in().map(|&address| address.into());
-    ipv4.or_else(|| address.as_sockaddr_in6().map(|&address| address.into())).ok_or(Refusal::Malformed)
+    ipv4.or_else(|| address.as_sockaddr_in6().map(|address| (address.ip(), address.port()).into()))
 }

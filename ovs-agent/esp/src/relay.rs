@@ -2,6 +2,9 @@
 //!
 //! A message, either way, is the remote address in 16 bytes (IPv4 as `::ffff:a.b.c.d`), the remote port and
 //! the packet. The socket's own buffer is the queue, and nothing here ever waits for it.
+//!
+//! Port 0 marks news for the agent: ESP has come from that address, which its SA does not name. The port
+//! that it came from and the peer's number stand in place of a packet.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
@@ -12,6 +15,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
 
 use crate::drops::{Drops, Refusal};
+use crate::sas::PeerNumber;
 use crate::wan::Wan;
 
 /// Stands where ESP has its SPI (RFC 9028 §5.1).
@@ -45,9 +49,20 @@ impl Relay {
 
     /// Offers a packet from the WAN to whoever is attached.
     pub fn pass_up(&self, packet: &[u8], from: SocketAddr) -> Result<(), Refusal> {
-        if packet.len() > MAX_PACKET {
+        // Nothing can be sent back to port 0, and the packet would pass for news.
+        if packet.len() > MAX_PACKET || from.port() == 0 {
             return Err(Refusal::Malformed);
         }
+        self.offer(from, packet)
+    }
+
+    /// Tells whoever is attached where a peer's ESP comes from. News that is lost is soon repeated.
+    pub fn report_stray(&self, peer: PeerNumber, from: SocketAddr) {
+        let news = [&from.port().to_be_bytes()[..], &peer.to_be_bytes()].concat();
+        let _ = self.offer(SocketAddr::new(from.ip(), 0), &news);
+    }
+
+    fn offer(&self, from: SocketAddr, packet: &[u8]) -> Result<(), Refusal> {
         let address = match from.ip() {
             IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
             IpAddr::V6(address) => address.octets(),

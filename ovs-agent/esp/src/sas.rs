@@ -1,11 +1,13 @@
 //! The installed SAs, under the rule that a key is installed once in its life.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
 
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 
-use crate::esp::{Inbound, Key, Outbound, Traffic};
+use crate::cipher::Key;
+use crate::esp::{Inbound, Outbound, Traffic};
 
 pub type PeerNumber = u32;
 
@@ -20,6 +22,12 @@ struct Installed<Sa> {
     sa: Sa,
 }
 
+/// An inbound SA, and where its packets are expected from.
+pub struct Incoming {
+    pub esp: Inbound,
+    pub remote: SocketAddr,
+}
+
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Summary {
     pub peer: PeerNumber,
@@ -31,7 +39,7 @@ pub struct Summary {
 
 #[derive(Default)]
 pub struct Sas {
-    inbound: BTreeMap<u32, Box<Installed<Inbound>>>,
+    inbound: BTreeMap<u32, Box<Installed<Incoming>>>,
     outbound: BTreeMap<PeerNumber, Box<Installed<Outbound>>>,
     retired: VecDeque<Fingerprint>,
 }
@@ -44,6 +52,7 @@ impl Sas {
         spi: u32,
         suite: u16,
         material: &[u8],
+        remote: SocketAddr,
     ) -> Result<bool, String> {
         let fingerprint = fingerprint(material);
         match self.inbound.get(&spi) {
@@ -51,7 +60,7 @@ impl Sas {
             Some(held) => return Err(format!("inbound SPI {spi:#010x} is in use for peer {}", held.peer)),
             None => self.admit(spi, &fingerprint)?,
         }
-        let sa = Inbound::new(spi, Key::new(suite, material)?);
+        let sa = Incoming { esp: Inbound::new(spi, Key::new(suite, material)?), remote };
         self.inbound.insert(spi, Box::new(Installed { peer, fingerprint, sa }));
         Ok(true)
     }
@@ -92,7 +101,7 @@ impl Sas {
         }
     }
 
-    pub fn inbound(&mut self, spi: u32) -> Option<(PeerNumber, &mut Inbound)> {
+    pub fn inbound(&mut self, spi: u32) -> Option<(PeerNumber, &mut Incoming)> {
         self.inbound.get_mut(&spi).map(|held| (held.peer, &mut held.sa))
     }
 
@@ -104,7 +113,7 @@ impl Sas {
         let summary =
             |peer, inbound, spi, Traffic { packets, bytes }| Summary { peer, inbound, spi, packets, bytes };
         let inbound =
-            self.inbound.values().map(|held| summary(held.peer, true, held.sa.spi, held.sa.traffic));
+            self.inbound.values().map(|held| summary(held.peer, true, held.sa.esp.spi, held.sa.esp.traffic));
         let outbound =
             self.outbound.values().map(|held| summary(held.peer, false, held.sa.spi, held.sa.traffic));
         inbound.chain(outbound).collect()

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::path::Path;
 use crate::pulse::Pulse;
 use crate::sas::PeerNumber;
+use crate::stray::Strays;
 use crate::tap::Tap;
 
 #[derive(Default)]
@@ -14,6 +15,7 @@ pub struct Tunnel {
     /// Missing until the first outbound SA names the peer's address.
     pub path: Option<Path>,
     pub pulse: Pulse,
+    pub strays: Strays,
 }
 
 pub type Tunnels = BTreeMap<PeerNumber, Tunnel>;
