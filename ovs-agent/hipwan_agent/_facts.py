@@ -6,17 +6,16 @@ import time
 from collections import defaultdict
 
 from hipwan_agent._backends.interface import Backend
+from hipwan_agent._backends.mtu import payload_mtu
 from hipwan_agent._keying import Exchange
 from hipwan_agent._ovs.bridge import BRIDGE
 from hipwan_agent._ovs.tools import run
 from hipwan_agent._switch import Switch
 from hipwan_channel import Datapath, GateFacts, PortFacts, SwitchFacts, Traffic, Tunnel, TunnelFacts, Wiring
-from hipwan_hip import Endpoint
+from hipwan_hip import Endpoint, EspCipher
 
 _COUNTERS = re.compile(r"port +(\d+): rx pkts=(\d+), bytes=(\d+).*\n\s*tx pkts=(\d+), bytes=(\d+)")
 _IP_MTU, _IPV6_MTU = 14, 24
-# What a frame's payload gains on an IPv4 WAN.
-_OVERHEAD = {Datapath.USERSPACE: 92, Datapath.KERNEL: 100}
 
 
 async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFacts:
@@ -37,7 +36,7 @@ async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFa
             key_age_ms=None if keyed_at is None else int(1000 * (time.monotonic() - keyed_at)),
             exchange_round_trip_us=None if last.round_trip is None else int(1e6 * last.round_trip),
             remote=str(last.remote) if last.remote else None,
-            mtu=_mtu(last.remote, backend.datapath) if last.remote else None,
+            mtu=_mtu(last.remote, last.cipher, backend.datapath) if last.remote and last.cipher else None,
             last_error=errors.get(tunnel.hit),
         )
 
@@ -70,7 +69,7 @@ async def _traffic() -> dict[int, Traffic]:
     return traffic
 
 
-def _mtu(remote: Endpoint, datapath: Datapath) -> int | None:
+def _mtu(remote: Endpoint, cipher: str, datapath: Datapath) -> int | None:
     """By the kernel's route to the peer. Connecting a UDP socket sends nothing."""
     six = remote.address.version == 6
     try:
@@ -81,5 +80,6 @@ def _mtu(remote: Endpoint, datapath: Datapath) -> int | None:
             )
     except OSError:
         return None
-    # ESP pads to four bytes.
-    return (path - _OVERHEAD[datapath] - 20 * six) & ~3
+    return payload_mtu(
+        path, version=remote.address.version, cipher=EspCipher(cipher.lower()), datapath=datapath
+    )

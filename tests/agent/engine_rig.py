@@ -22,7 +22,7 @@ from scapy.packet import Raw
 
 from hipwan_agent._backends.interface import Peer, port_name
 from hipwan_agent._backends.userspace import UserspaceBackend
-from hipwan_hip import HIP_PORT, Endpoint, EspSuite, SecurityAssociation
+from hipwan_hip import HIP_PORT, Endpoint, EspCipher, SecurityAssociation
 from tests.waiting import wait_until
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces need root")
@@ -30,6 +30,7 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="network namespaces ne
 PATIENCE = 30
 LSI = IPv4Address("198.18.255.1")
 PEER = Peer(7, IPv4Address("198.18.255.7"))
+OTHER = Peer(8, IPv4Address("198.18.255.8"))
 NEAR = {4: "198.19.0.1", 6: "2001:db8:19::1"}
 FAR = {4: "198.19.0.2", 6: "2001:db8:19::2"}
 MACS = Ether(dst="02:00:00:00:00:02", src="02:00:00:00:00:01")
@@ -44,8 +45,9 @@ _TP_STATUS_VLAN_VALID = 0x10
 _VNET_HEADER = struct.Struct("=BBHHHH")
 
 
-def new_sa(spi, key_length=32):
-    return SecurityAssociation(spi, EspSuite.AES_GCM_16, os.urandom(key_length + 4))
+def new_sa(spi, cipher=EspCipher.AES_256_GCM):
+    keys = map(os.urandom, (cipher.encryption_key_size, cipher.authentication_key_size))
+    return SecurityAssociation(spi, cipher.suite, *keys)
 
 
 def plain_frame(text, length=60):
@@ -101,6 +103,10 @@ class Namespace:
 
     def ip_counter(self, name):
         with self.entered():
+            if name.startswith("Ip6"):
+                return int(
+                    dict(map(str.split, Path("/proc/thread-self/net/snmp6").read_text().splitlines()))[name]
+                )
             names, values = Path("/proc/thread-self/net/snmp").read_text().splitlines()[:2]
         return int(values.split()[names.split().index(name)])
 
@@ -137,7 +143,7 @@ class Agent:
         self.namespace = namespace
         self.run_dir = run_dir
         self.backend = UserspaceBackend(run_dir)
-        self.hip = []
+        self.hip, self.strays = [], []
         self.loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         with namespace.entered():
@@ -151,7 +157,9 @@ class Agent:
         return self.start(coroutine).result(2 * PATIENCE)
 
     def attach(self):
-        return self.backend.attach(lambda packet, source: self.hip.append((packet, source)))
+        return self.backend.attach(
+            lambda *hip: self.hip.append(hip), lambda *stray: self.strays.append(stray)
+        )
 
     def key(self, inbound, outbound, remote):
         """Attach, and make a tunnel to `PEER`."""
@@ -199,12 +207,12 @@ class TapSocket:
 class ScapyPeer:
     """The other end of a tunnel, whose ESP is scapy's. Its SAs are named as the engine sees them."""
 
-    def __init__(self, namespace, version=4, key_length=32):
-        self.inbound, self.outbound = new_sa(0x1001, key_length), new_sa(0x2001, key_length)
+    def __init__(self, namespace, version=4, cipher=EspCipher.AES_256_GCM):
+        self.inbound, self.outbound = new_sa(0x1001, cipher), new_sa(0x2001, cipher)
         self.endpoint = Endpoint(ip_address(FAR[version]), HIP_PORT)
         self.socket = namespace.socket(socket.AF_INET if version == 4 else socket.AF_INET6, socket.SOCK_DGRAM)
         self.socket.bind((FAR[version], HIP_PORT))
-        self._engine = NEAR[version]
+        self.engine = NEAR[version]
         self._sequence = 0
 
     def seal(self, payload, sequence=None, sa=None):
@@ -215,7 +223,7 @@ class ScapyPeer:
         return bytes(_scapy_sa(sa or self.inbound, high).encrypt(packet, seq_num=low)[ipsec.ESP])
 
     def send(self, datagram, port=HIP_PORT):
-        self.socket.sendto(datagram, (self._engine, port))
+        self.socket.sendto(datagram, (self.engine, port))
 
     def send_frame(self, frame, vni=0, **sealing):
         self.send(self.seal(vxlan(frame, vni), **sealing))
@@ -237,8 +245,13 @@ class ScapyPeer:
 
 
 def _scapy_sa(sa, high):
+    algorithms = {
+        "crypt_algo": "CHACHA20-POLY1305" if sa.cipher is EspCipher.CHACHA20_POLY1305 else "AES-GCM"
+    }
+    if sa.authentication_key:
+        algorithms = {"crypt_algo": "AES-CBC", "auth_algo": "SHA2-256-128", "auth_key": sa.authentication_key}
     return ipsec.SecurityAssociation(
-        ipsec.ESP, spi=sa.spi, crypt_algo="AES-GCM", crypt_key=sa.encryption_key, esn_en=True, esn=high
+        ipsec.ESP, spi=sa.spi, crypt_key=sa.encryption_key, esn_en=True, esn=high, **algorithms
     )
 
 

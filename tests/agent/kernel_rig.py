@@ -20,7 +20,8 @@ from pathlib import Path
 from hipwan_agent._backends.interface import Peer
 from hipwan_agent._backends.kernel import KernelBackend
 from hipwan_agent._backends.kernel_socket import PID_FILE
-from hipwan_hip import EspSuite, SecurityAssociation
+from hipwan_agent._backends.userspace import UserspaceBackend
+from hipwan_hip import EspCipher, SecurityAssociation
 from tests.waiting import wait_until
 
 PATIENCE = 30
@@ -31,9 +32,10 @@ def peer(number):
     return Peer(number, IPv4Address("241.0.0.0") + number)
 
 
-def fresh_sa(spi=None, key_size=32):
+def fresh_sa(spi=None, cipher=EspCipher.AES_256_GCM):
     spi = spi or 1 << 31 | int.from_bytes(os.urandom(3))
-    return SecurityAssociation(spi, EspSuite.AES_GCM_16, os.urandom(key_size + 4))
+    keys = map(os.urandom, (cipher.encryption_key_size, cipher.authentication_key_size))
+    return SecurityAssociation(spi, cipher.suite, *keys)
 
 
 def _unshare_network():
@@ -97,12 +99,14 @@ def drain(opened):
 class Agent:
     """A KernelBackend on an event loop of its own, whose coroutines are called like functions."""
 
+    _BACKEND, _PID_FILE = KernelBackend, PID_FILE
+
     def __init__(self, namespace, run_dir):
         self.run_dir = run_dir
-        self.hip = queue.Queue()
-        self.backend = KernelBackend(run_dir)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever)
+        self.hip, self.strays = queue.Queue(), queue.Queue()
+        self.backend = self._BACKEND(run_dir)
+        self.loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self.loop.run_forever)
         namespace.do(self._thread.start)
         namespace.cleanup.callback(self._end)
 
@@ -110,14 +114,15 @@ class Agent:
         return lambda *arguments: self.start(name, *arguments).result(2 * PATIENCE)
 
     def start(self, name, *arguments):
-        return asyncio.run_coroutine_threadsafe(getattr(self.backend, name)(*arguments), self._loop)
+        return asyncio.run_coroutine_threadsafe(getattr(self.backend, name)(*arguments), self.loop)
 
     def attach(self):
-        self.start("attach", lambda *received: self.hip.put(received)).result(2 * PATIENCE)
+        receivers = lambda *hip: self.hip.put(hip), lambda *stray: self.strays.put(stray)
+        self.start("attach", *receivers).result(2 * PATIENCE)
         return self
 
     def holder(self):
-        return int(wait_until((self.run_dir / PID_FILE).read_text, "the holder's process id"))
+        return int(wait_until((self.run_dir / self._PID_FILE).read_text, "the holder's process id"))
 
     def kill_holder(self):
         if self._holder_runs():
@@ -125,9 +130,9 @@ class Agent:
             wait_until(lambda: not self._holder_runs(), "the holder to die")
 
     def _holder_runs(self):
-        if not (self.run_dir / PID_FILE).exists():
+        if not (self.run_dir / self._PID_FILE).exists():
             return False
-        with (self.run_dir / PID_FILE).open() as lock:
+        with (self.run_dir / self._PID_FILE).open() as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -137,6 +142,12 @@ class Agent:
     def _end(self):
         self.detach()
         self.kill_holder()
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        self.loop.call_soon_threadsafe(self.loop.stop)
         self._thread.join()
-        self._loop.close()
+        self.loop.close()
+
+
+class EngineAgent(Agent):
+    """The same for the userspace back end, whose engine is its holder."""
+
+    _BACKEND, _PID_FILE = UserspaceBackend, "engine.lock"

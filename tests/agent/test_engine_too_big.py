@@ -9,7 +9,9 @@ from scapy.layers.inet6 import ICMPv6PacketTooBig, ICMPv6TimeExceeded, IPv6, fra
 from scapy.layers.l2 import Dot1Q, Ether
 from scapy.packet import Raw
 
-from hipwan_channel import DropCounters
+from hipwan_agent._backends.mtu import payload_mtu
+from hipwan_channel import Datapath, DropCounters
+from hipwan_hip import EspCipher
 from tests.agent.engine_rig import MACS, Tunnel, needs_root, tagged, wan
 
 pytestmark = needs_root
@@ -53,13 +55,30 @@ def assert_carried(tunnel, frame):
     assert tunnel.peer.receive_frame() == (LABEL, bytes(frame))
 
 
-def test_the_sender_is_told_the_largest_size_that_needs_no_fragments(tunnel):
-    for ip in (IPV4, IPV6):
-        assert_answered(tunnel, filled(ip / DATAGRAM, MTU + 1))
-        assert_answered(tunnel, filled(ip / TCP(flags="AU")))
-        assert_carried(tunnel, ROUTED / filled(ip / DATAGRAM, MTU))
-    assert tunnel.near.ip_counter("FragCreates") == 0
-    assert tunnel.agent.drops() == DropCounters()
+@pytest.mark.parametrize(
+    ("version", "cipher", "mtu"),
+    [
+        (4, EspCipher.AES_256_GCM, MTU),
+        (6, EspCipher.CHACHA20_POLY1305, 1388),
+        (4, EspCipher.AES_128_CBC, 1392),
+        (6, EspCipher.AES_256_CBC, 1376),
+    ],
+)
+def test_the_sender_is_told_the_largest_size_that_needs_no_fragments(tmp_path, version, cipher, mtu):
+    assert payload_mtu(1500, version=version, cipher=cipher, datapath=Datapath.USERSPACE) == mtu
+    fragments = "FragCreates" if version == 4 else "Ip6FragCreates"
+    with wan() as namespaces:
+        tunnel = Tunnel(namespaces, tmp_path, version=version, cipher=cipher)
+        for ip in (IPV4, IPV6):
+            assert_answered(tunnel, filled(ip / DATAGRAM, mtu + 1), mtu)
+            assert_answered(tunnel, filled(ip / TCP(flags="AU")), mtu)
+            assert_carried(tunnel, ROUTED / filled(ip / DATAGRAM, mtu))
+        tunnel.tap.send(tagged(bytes(ROUTED / filled(IPV4 / TCP(flags="A"))), LABEL))
+        assert [len(tunnel.peer.receive_frame()[1]) for _ in range(2)] == [14 + mtu, 54 + 1500 - mtu]
+        assert tunnel.near.ip_counter(fragments) == 0
+        assert_carried(tunnel, MACS / filled(IPV4 / DATAGRAM, mtu + 1))
+        assert tunnel.near.ip_counter(fragments) == 2
+        assert tunnel.agent.drops() == DropCounters()
 
 
 def test_routed_tcp_is_cut_and_not_answered(tunnel):
@@ -84,12 +103,13 @@ def test_what_may_not_be_answered_crosses_in_fragments(tunnel):
     assert_answered(tunnel, first)
 
 
-def test_a_path_too_narrow_for_ipv6_still_carries_it(tmp_path):
+@pytest.mark.parametrize(("version", "path", "mtu"), [(4, 1300, 1208), (6, 1280, 1168)])
+def test_a_path_too_narrow_for_ipv6_still_carries_it(tmp_path, version, path, mtu):
     with wan() as (near, far):
-        near.ip("link set wan0 mtu 1300")
-        tunnel = Tunnel((near, far), tmp_path)
+        near.ip(f"link set wan0 mtu {path}")
+        tunnel = Tunnel((near, far), tmp_path, version=version)
         assert_carried(tunnel, ROUTED / filled(IPV6 / DATAGRAM))
-        assert_answered(tunnel, filled(IPV4 / DATAGRAM), MTU - 200)
+        assert_answered(tunnel, filled(IPV4 / DATAGRAM), mtu)
 
 
 def test_a_flood_is_answered_in_part_and_the_rest_is_counted(tunnel):

@@ -11,6 +11,7 @@ from scapy.packet import Raw
 
 from hipwan_agent._backends.interface import port_name
 from hipwan_channel import DropCounters
+from hipwan_hip import EspCipher
 from tests.agent.engine_rig import (
     FAR,
     NEAR,
@@ -30,6 +31,14 @@ pytestmark = needs_root
 FRAME = plain_frame(b"open the valve")
 
 
+each_construction = pytest.mark.parametrize(
+    "tunnel",
+    [{}, {"cipher": EspCipher.CHACHA20_POLY1305}, {"cipher": EspCipher.AES_256_CBC}],
+    ids=["gcm", "chacha20", "cbc"],
+    indirect=True,
+)
+
+
 @pytest.fixture
 def tunnel(request, tmp_path):
     with wan() as namespaces:
@@ -37,10 +46,13 @@ def tunnel(request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tunnel", [{}, {"key_length": 16}, {"version": 6}], ids=["aes256", "aes128", "ipv6"], indirect=True
+    "tunnel",
+    [*({"cipher": cipher} for cipher in EspCipher), {"version": 6}],
+    ids=[*EspCipher, "ipv6"],
+    indirect=True,
 )
 def test_frames_cross_both_ways_with_the_label_as_vni(tunnel):
-    frames = [plain_frame(b"every padding", length) for length in (60, 61, 62, 63, 1514)]
+    frames = [plain_frame(b"every padding", length) for length in (*range(60, 76), 1514)]
     for frame in [*frames, tagged(frames[-1], 20)]:
         tunnel.tap.send(tagged(frame, 0x6005))
         assert tunnel.peer.receive_frame() == (0x6005, frame)
@@ -74,6 +86,7 @@ def test_data_stands_in_for_bfd_probes_that_are_lost_but_never_for_news(tunnel):
     assert [before_the_next_data() for _ in range(100)] == [[]] * 100
 
 
+@each_construction
 def test_sequence_numbers_go_on_past_32_bits(tunnel):
     for sequence in (1 << 31, (1 << 32) - 2, (1 << 32) + 1, (1 << 32) - 1, (1 << 32) + 2):
         tunnel.assert_next_on_tap_is_a_fresh_frame(sequence=sequence)
@@ -93,6 +106,7 @@ def test_replayed_esp_is_counted_and_reaches_no_tap(tunnel):
     assert tunnel.agent.drops() == DropCounters(replayed=2)
 
 
+@each_construction
 def test_altered_esp_is_counted_reaches_no_tap_and_does_not_move_the_window(tunnel):
     packet = tunnel.peer.seal(vxlan(FRAME, 0))
     for at in (4, 8, 40, len(packet) - 1):

@@ -6,17 +6,19 @@ A plain socket on UDP 4789 stands where Open vSwitch would.
 import socket
 import stat
 import struct
+import threading
+import time
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from ipaddress import ip_address
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from hipwan_agent._backends import kernel
+from hipwan_agent._backends import kernel, kernel_ciphers, kernel_socket
 from hipwan_agent._backends.interface import BackendError, InstalledSa, Peer
 from hipwan_agent._backends.kernel_socket import SOCKET_FILE
-from hipwan_hip import Endpoint
+from hipwan_hip import Endpoint, EspCipher, EspSuite
 from tests.agent.kernel_rig import PATIENCE, Agent, Namespace, drain, fresh_sa, peer
 from tests.waiting import wait_until
 
@@ -24,6 +26,8 @@ pytestmark = pytest.mark.kernel
 
 LSI = peer(1).lsi
 SWITCH = ("192.0.2.1", 10500)
+NEAR = {4: "192.0.2.1", 6: "2001:db8::1"}
+FAR = {4: "192.0.2.2", 6: "2001:db8::2"}
 
 
 def seal(sa, sequence, payload, port=4789):
@@ -47,16 +51,17 @@ def unseal(sa, packet):
 class Remote:
     """A keyed peer. All share one address, as behind a NAT."""
 
-    def __init__(self, rig, number, port):
+    def __init__(self, rig, number, port, version=4):
         self.number, self.vxlan = number, (str(peer(number).lsi), 4789)
-        self.endpoint = Endpoint(ip_address("192.0.2.2"), port)
-        self.socket = rig.wan.udp("192.0.2.2", port)
+        self.endpoint = Endpoint(ip_address(FAR[version]), port)
+        self.socket = rig.wan.udp(FAR[version], port)
+        self.switch = NEAR[version], 10500
         self.inbound, self.outbound = fresh_sa(), fresh_sa()
         rig.agent.install_inbound(number, self.inbound, self.endpoint)
         rig.agent.install_outbound(number, self.outbound, self.endpoint)
 
     def send(self, sequence, payload):
-        self.socket.sendto(seal(self.inbound, sequence, payload), SWITCH)
+        self.socket.sendto(seal(self.inbound, sequence, payload), self.switch)
 
     def receive(self):
         return unseal(self.outbound, self.socket.recv(2000))
@@ -125,17 +130,20 @@ def test_peers_behind_one_address_stay_apart(rig):
     }
 
 
-def test_hip_shares_the_port_with_esp_whatever_the_peers_port(rig):
-    remote = Remote(rig, 2, 4789)
-    remote.socket.sendto(b"odd", SWITCH)
-    remote.socket.sendto(bytes(4) + b"a HIP packet", SWITCH)
+@pytest.mark.parametrize("version", [4, 6])
+def test_hip_shares_the_port_with_esp_whatever_the_peers_port(rig, version):
+    remote = Remote(rig, 2, 4789, version)
+    remote.socket.sendto(b"odd", remote.switch)
+    remote.socket.sendto(bytes(4) + b"a HIP packet", remote.switch)
     assert rig.agent.hip.get(timeout=PATIENCE) == (b"a HIP packet", remote.endpoint)
     rig.expect_drops(malformed=1)
 
     rig.agent.backend.send_hip(b"an answer", remote.endpoint)
-    assert remote.socket.recvfrom(2000) == (bytes(4) + b"an answer", SWITCH)
+    answer, source = remote.socket.recvfrom(2000)
+    assert (answer, source[:2]) == (bytes(4) + b"an answer", remote.switch)
     rig.agent.backend.send_hip(bytes(70000), remote.endpoint)
     rig.expect_drops(malformed=1, unsent=1)
+    assert rig.carries(remote, 1)
 
 
 def test_bare_vxlan_neither_enters_nor_leaves(rig):
@@ -208,7 +216,10 @@ def test_new_sas_take_over_and_no_key_is_installed_twice(rig):
     remote = Remote(rig, 2, 40002)
     assert rig.carries(remote, 1)
     old_in, old_out = remote.inbound, remote.outbound
-    remote.inbound, remote.outbound = fresh_sa(key_size=16), fresh_sa(key_size=16)
+    remote.inbound, remote.outbound = (
+        fresh_sa(cipher=EspCipher.AES_128_GCM),
+        fresh_sa(cipher=EspCipher.AES_128_GCM),
+    )
     rig.agent.install_inbound(2, remote.inbound, remote.endpoint)
     rig.agent.install_outbound(2, remote.outbound, remote.endpoint)
     assert rig.spis() == {old_in.spi, remote.inbound.spi, remote.outbound.spi}
@@ -251,7 +262,7 @@ def test_outbound_sa_that_a_crash_left_unused_is_cleared_away(rig):
 
 
 def test_dead_holder_is_replaced_without_a_gap(rig):
-    remote = Remote(rig, 2, 40002)
+    remote, over_ipv6 = Remote(rig, 2, 40002), Remote(rig, 3, 40003, version=6)
     lost = rig.agent.start("lost")
     assert rig.carries(remote, 1)
     assert not lost.done()
@@ -262,6 +273,101 @@ def test_dead_holder_is_replaced_without_a_gap(rig):
     rig.agent.attach()
     rig.agent.detach()
     assert rig.carries(remote, 3)
+    assert rig.carries(over_ipv6, 1)
+    rig.restart_agent()
+    assert rig.carries(over_ipv6, 2)
+
+
+def test_fresh_authentic_esp_from_elsewhere_is_accepted_and_reported_and_moves_nothing(rig):
+    rig.wan.ip("address add 2001:db8::3/64 dev wan nodad")
+    for remote, address, port in [
+        (Remote(rig, 2, 40002), FAR[4], 50002),
+        (Remote(rig, 3, 40003, version=6), "2001:db8::3", 40003),
+    ]:
+        assert rig.carries(remote, 1)
+        forger = rig.wan.udp(address, 666)
+        forger.sendto(seal(remote.inbound, 1, b"in"), remote.switch)
+        forger.sendto(seal(remote.inbound, 2, b"in")[:-16] + bytes(16), remote.switch)
+        rig.wan.udp(address, port).sendto(seal(remote.inbound, 2, b"moved"), remote.switch)
+        assert rig.vxlan.recv(2000) == b"moved"
+        assert rig.agent.strays.get(timeout=PATIENCE) == (remote.number, Endpoint(ip_address(address), port))
+        rig.vxlan.sendto(b"out", remote.vxlan)
+        assert remote.receive() == (2, b"out")
+
+
+def test_busy_peer_that_has_moved_is_reported_five_times_a_second_at_most_and_hides_no_other(rig):
+    busy, quiet = Remote(rig, 2, 40002), Remote(rig, 3, 40003)
+    busy.socket = quiet.socket = rig.wan.udp(FAR[4], 50000)
+    sequence, start = iter(range(1, 1 << 20)), time.monotonic()
+
+    def flood(packets):
+        for _ in range(packets):
+            busy.send(next(sequence), b"busy")
+
+    def stall_agent():
+        stalled, resume = threading.Event(), threading.Event()
+        rig.box.cleanup.callback(resume.set)
+        rig.agent.loop.call_soon_threadsafe(lambda: stalled.set() or resume.wait())
+        assert stalled.wait(PATIENCE)
+        return resume.set
+
+    def heard():
+        return [number for number, _ in rig.agent.strays.queue]
+
+    # More notices than the socket holds.
+    resume = stall_agent()
+    flood(600)
+    resume()
+    wait_until(lambda: flood(10) or len(heard()) >= 3, "the news to be repeated")
+    assert len(heard()) <= 1 + 5 * (time.monotonic() - start)
+
+    # While the news of one is being handled, as many more leave room for the other's.
+    reported, resume = threading.Event(), threading.Event()
+    rig.box.cleanup.callback(resume.set)
+    rig.agent.start(
+        "attach", None, lambda *stray: (rig.agent.strays.put(stray), reported.set(), resume.wait())
+    ).result(PATIENCE)
+    flood(1)
+    assert reported.wait(PATIENCE)
+    flood(600)
+    quiet.send(1, b"quiet")
+    resume.set()
+    wait_until(lambda: 3 in heard(), "news of the quiet peer")
+
+
+def test_sas_are_replaced_after_the_switch_has_lost_its_address(rig):
+    old = Remote(rig, 2, 40002)
+    assert rig.carries(old, 1)
+    rig.box.ip("address delete 192.0.2.1/24 dev wan", "address add 192.0.2.9/24 dev wan")
+    new = Remote(rig, 2, 40003)
+    new.switch = "192.0.2.9", 10500
+    rig.agent.remove_inbound(2, old.inbound.spi)
+    assert rig.spis() == {new.inbound.spi, new.outbound.spi}
+    assert rig.carries(new, 1)
+
+    rig.box.ip("address flush dev wan")
+    rig.agent.remove_all(2)
+    assert rig.spis() == set()
+
+
+def test_kernel_without_a_cipher_or_ipv6_says_so_and_does_the_rest(monkeypatch, caplog, request):
+    monkeypatch.setitem(kernel_ciphers._ALGORITHMS, EspSuite.CHACHA20_POLY1305, "missing")
+    monkeypatch.setattr(kernel_socket, "_FIRST_WITH_IPV6", (99, 0))
+    rig = request.getfixturevalue("rig")
+    remote, over_ipv6 = Remote(rig, 2, 40002), Endpoint(ip_address(FAR[6]), 10500)
+    with pytest.raises(BackendError, match=r"no chacha20-poly1305.*modprobe -a chacha20poly1305"):
+        rig.agent.install_outbound(2, fresh_sa(cipher=EspCipher.CHACHA20_POLY1305), remote.endpoint)
+    with pytest.raises(BackendError, match="IPv6 needs Linux"):
+        rig.agent.install_outbound(2, fresh_sa(), over_ipv6)
+    for _ in range(2):
+        rig.agent.backend.send_hip(b"a HIP packet", over_ipv6)
+    assert caplog.text.count("IPv6 needs Linux") == 1
+    assert rig.carries(remote, 1)
+
+    findings = {finding.check: finding for finding in rig.box.do(kernel.findings)}
+    assert not any(finding.remedy for finding in findings.values())
+    assert "aes-128-gcm, aes-256-cbc, aes-128-cbc; not chacha20-poly1305" in findings["kernel ciphers"].detail
+    assert "needs Linux" in findings["kernel ESP over IPv6"].detail
 
 
 def test_only_our_own_departed_peers_lose_anything(rig):
@@ -289,7 +395,8 @@ def test_impossible_orders_are_refused_and_change_nothing(rig):
     remote = Remote(rig, 2, 40002)
     for number, sa, cause in [
         (9, fresh_sa(), "switch 9 is not a peer"),
-        (3, fresh_sa(key_size=7), "could not install outbound SA"),
+        (3, replace(fresh_sa(), encryption_key=bytes(11)), "could not install outbound SA"),
+        (3, replace(fresh_sa(cipher=EspCipher.AES_256_CBC), authentication_key=b""), "no HMAC key of 0"),
         (3, fresh_sa(remote.outbound.spi), "File exists"),
     ]:
         with pytest.raises(BackendError, match=cause):

@@ -42,6 +42,7 @@ class Site:
         self.other = other
         self.switch.ip(
             f"address add {self.endpoint.address}/24 dev wan",
+            f"address add 2001:db8:19::{self.number}/64 dev wan nodad",
             "link set wan up",
             f"route add default via {other.endpoint.address}",
             f"link add lan type veth peer name eth0 netns {self.host.id}",
@@ -130,6 +131,22 @@ def _has_received(site):
     return any(sa.spi == site.inbound.spi and sa.packets > 2 for sa in site.agent.sas())
 
 
+@contextmanager
+def over_ipv6(sites, mtu):
+    def move(address, mtu):
+        for site in sites:
+            site.switch.ip(f"link set wan mtu {mtu}")
+            site.endpoint = Endpoint(ip_address(f"{address}{site.number}"), 10500)
+        with losing_no_ping(*sites):
+            rekey(*sites)
+
+    move("2001:db8:19::", mtu)
+    try:
+        yield
+    finally:
+        move("192.0.2.", 1500)
+
+
 @pytest.fixture(scope="module")
 def sites(tmp_path_factory):
     directory = tmp_path_factory.mktemp("sites")
@@ -173,19 +190,26 @@ def losing_no_ping(sender, receiver):
     assert failures == []
 
 
-def test_tcp_crosses_intact_and_only_esp_is_on_the_wan(sites):
-    east, west = sites
-    data = b"".join(MARKER + os.urandom(240) for _ in range(8192))
-    with east.capture() as sent, west.host.socket() as listener, east.host.socket() as client:
-        listener.bind((west.ipv4, 0))
+def _transfer(sender, receiver, data):
+    """Send by TCP, and return what arrives."""
+    with receiver.host.socket() as listener, sender.host.socket() as client:
+        listener.bind((receiver.ipv4, 0))
         listener.listen()
         client.connect(listener.getsockname())
-        sender = threading.Thread(target=client.sendall, args=(data,))
-        sender.start()
+        sending = threading.Thread(target=client.sendall, args=(data,))
+        sending.start()
         with listener.accept()[0] as server, server.makefile("rb") as stream:
             server.settimeout(PATIENCE)
             received = stream.read(len(data))
-        sender.join()
+        sending.join()
+    return received
+
+
+def test_tcp_crosses_intact_and_only_esp_is_on_the_wan(sites):
+    east, west = sites
+    data = b"".join(MARKER + os.urandom(240) for _ in range(8192))
+    with east.capture() as sent:
+        received = _transfer(east, west, data)
         wait_until(lambda: sum(map(len, sent())) > len(data), "the capture to catch up")
         packets = sent()
 
@@ -254,6 +278,24 @@ def test_sender_of_full_size_frame_is_told_too_big(sites, headers):
         assert struct.unpack_from("!BB4xH", seen, 34) == (3, 4, TUNNEL_MTU)
     else:
         assert struct.unpack_from("!BB2xI", seen, 54) == (2, 0, TUNNEL_MTU)
+
+
+@pytest.mark.parametrize(("path", "mtu"), [(1500, 1380), (1280, 1160)])
+def test_full_size_frames_fare_the_same_over_ipv6(sites, path, mtu):
+    with over_ipv6(sites, path):
+        data = os.urandom(200_000)
+        assert hashlib.sha256(_transfer(*sites, data)).digest() == hashlib.sha256(data).digest()
+        for headers in (b"\x88\xb5", _ipv4(0), _VLAN + _ipv6()):
+            frame, who, seen = _fate(sites, headers)
+            assert (who, seen) == ("receiver", frame.replace(_VLAN, b"", 1))
+        _, who, seen = _fate(sites, _ipv4(_DF))
+        assert (who, *struct.unpack_from("!BB4xH", seen, 34)) == ("sender", 3, 4, mtu)
+        # No IPv6 host would go below 1280.
+        frame, who, seen = _fate(sites, _ipv6())
+        if mtu < 1280:
+            assert (who, seen) == ("receiver", frame)
+        else:
+            assert (who, *struct.unpack_from("!BB2xI", seen, 54)) == ("sender", 2, 0, mtu)
 
 
 def test_too_big_for_ipv6_multicast_counts_once_a_flow_mends_its_source(sites):

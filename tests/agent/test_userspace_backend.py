@@ -8,18 +8,19 @@ import socket
 import stat
 import subprocess
 from dataclasses import replace
-from ipaddress import IPv4Address, ip_address
+from ipaddress import ip_address
 from pathlib import Path
 
 import pytest
 
 from hipwan_agent._backends import engine_process, userspace
-from hipwan_agent._backends.interface import BackendError, InstalledSa, Peer, PeerPort
+from hipwan_agent._backends.interface import BackendError, InstalledSa, PeerPort
 from hipwan_channel import DropCounters
 from hipwan_hip import HIP_PORT, Endpoint
 from tests.agent.engine_rig import (
     FAR,
     LSI,
+    OTHER,
     PATIENCE,
     PEER,
     Agent,
@@ -36,7 +37,6 @@ from tests.waiting import wait_until
 
 pytestmark = needs_root
 
-OTHER = Peer(8, IPv4Address("198.18.255.8"))
 FRAME = plain_frame(b"open the valve")
 MARKER = bytes(4)
 
@@ -253,7 +253,7 @@ def test_a_key_that_has_been_used_is_refused_under_any_spi(tunnel):
 def test_a_bad_install_names_its_fault_and_changes_nothing(tunnel):
     for peer, sa, fault in [
         (99, new_sa(0x1002), "peer 99 is not known"),
-        (PEER.number, new_sa(0x1002, key_length=17), "not 21"),
+        (PEER.number, replace(new_sa(0x1002), encryption_key=bytes(21)), "no key of 21 bytes"),
         (PEER.number, new_sa(tunnel.peer.inbound.spi), "in use"),
     ]:
         with pytest.raises(BackendError, match=fault):

@@ -25,6 +25,9 @@ def _structures(u64_alignment):
         "xfrm_userpolicy_id": layout.USERPOLICY_ID,
         "xfrm_user_tmpl": layout.USER_TMPL,
         "xfrm_encap_tmpl": layout.ENCAP_TMPL,
+        "xfrm_user_mapping": layout.USER_MAPPING,
+        "xfrm_algo": layout.ALGO,
+        "xfrm_algo_auth": layout.ALGO_AUTH,
         "xfrm_algo_aead": layout.ALGO_AEAD,
         "xfrm_replay_state_esn": layout.REPLAY_STATE_ESN,
     }

@@ -1,4 +1,4 @@
-"""One connection to a running engine: requests on its control socket, HIP packets on its other one."""
+"""One connection to a running engine: requests on its control socket, HIP and news on its other one."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from hipwan_hip import Endpoint
 
-from .interface import BackendError, HipReceiver
+from .interface import BackendError, HipReceiver, StrayReceiver
 
 _CONTROL_SOCKET = "engine.sock"
 _HIP_SOCKET = "engine-hip.sock"
@@ -21,6 +21,7 @@ _REPLY_TIMEOUT = 30.0
 _LONGEST_REPLY = 16 << 20
 _LONGEST_HIP_MESSAGE = 4096
 _ENDPOINT = struct.Struct("!16sH")
+_STRAY = struct.Struct("!HI")
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 
 Reply = dict[str, Any]
@@ -33,11 +34,13 @@ class EngineConnection:
         writer: asyncio.StreamWriter,
         hip: socket.socket,
         on_hip: HipReceiver,
+        on_stray: StrayReceiver,
     ) -> None:
         self.closed = asyncio.Event()
         self._writer = writer
         self._hip = hip
         self._on_hip = on_hip
+        self._on_stray = on_stray
         # Replies come in the order of the requests. One whose caller has given up keeps its place.
         self._waiting: deque[asyncio.Future[Reply | None]] = deque()
         self._loop = asyncio.get_running_loop()
@@ -45,7 +48,7 @@ class EngineConnection:
         self._reading = asyncio.create_task(self._read_replies(reader))
 
     @classmethod
-    async def open(cls, run_dir: Path, on_hip: HipReceiver) -> Self | None:
+    async def open(cls, run_dir: Path, on_hip: HipReceiver, on_stray: StrayReceiver) -> Self | None:
         """Connect, or return None if no engine listens in `run_dir`."""
         with ExitStack() as unwind:
             control = unwind.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM))
@@ -57,7 +60,7 @@ class EngineConnection:
                 return None
             reader, writer = await asyncio.open_unix_connection(sock=control, limit=_LONGEST_REPLY)
             unwind.pop_all()
-        return cls(reader, writer, hip, on_hip)
+        return cls(reader, writer, hip, on_hip, on_stray)
 
     async def request(self, op: str, **arguments: object) -> Reply:
         if self.closed.is_set():
@@ -116,8 +119,13 @@ class EngineConnection:
             self.close()
             return
         packed, port = _ENDPOINT.unpack_from(message)
-        address = IPv6Address(packed)
-        self._on_hip(message[_ENDPOINT.size :], Endpoint(address.ipv4_mapped or address, port))
+        mapped, body = IPv6Address(packed), message[_ENDPOINT.size :]
+        address = mapped.ipv4_mapped or mapped
+        if port:
+            self._on_hip(body, Endpoint(address, port))
+        elif len(body) == _STRAY.size:
+            port, peer = _STRAY.unpack(body)
+            self._on_stray(peer, Endpoint(address, port))
 
 
 def _connect(connection: socket.socket, run_dir: Path, name: str) -> None:

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 from .engine_connection import EngineConnection
-from .interface import BackendError, HipReceiver
+from .interface import BackendError, HipReceiver, StrayReceiver
 
 PROGRAM = "hipwan-esp"
 BUILD_REMEDY = (
@@ -29,11 +29,11 @@ def find_program() -> str | None:
     return shutil.which(str(_PACKAGED)) or shutil.which(PROGRAM)
 
 
-async def join_or_start(run_dir: Path, on_hip: HipReceiver) -> EngineConnection:
+async def join_or_start(run_dir: Path, on_hip: HipReceiver, on_stray: StrayReceiver) -> EngineConnection:
     started: subprocess.Popen[bytes] | None = None
     try:
         async with asyncio.timeout(_START_TIMEOUT):
-            while (connection := await _join(run_dir, on_hip)) is None:
+            while (connection := await _join(run_dir, on_hip, on_stray)) is None:
                 # The engine that held the lock is starting, and will answer; or dying, and must be replaced.
                 if started is None or started.returncode == _ALREADY_RUNNING:
                     started = _start(run_dir)
@@ -51,8 +51,8 @@ async def join_or_start(run_dir: Path, on_hip: HipReceiver) -> EngineConnection:
     return connection
 
 
-async def _join(run_dir: Path, on_hip: HipReceiver) -> EngineConnection | None:
-    connection = await EngineConnection.open(run_dir, on_hip)
+async def _join(run_dir: Path, on_hip: HipReceiver, on_stray: StrayReceiver) -> EngineConnection | None:
+    connection = await EngineConnection.open(run_dir, on_hip, on_stray)
     if connection is None:
         return None
     try:

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
+import socket
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -21,13 +23,15 @@ from hipwan_agent._backends.interface import (
     port_name,
 )
 from hipwan_agent._backends.kernel_probe import findings, policy_finding
+from hipwan_agent._backends.kernel_strays import StrayWatch
 from hipwan_agent._backends.kernel_tunnels import Tunnels
-from hipwan_agent._xfrm import Direction, statistics
+from hipwan_agent._xfrm import Direction, Mappings, statistics
 from hipwan_channel import Datapath, DropCounters
-from hipwan_hip import Endpoint, SecurityAssociation
+from hipwan_hip import Endpoint, HipError, SecurityAssociation
 
 __all__ = ["KernelBackend", "findings"]
 
+_log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 # RFC 9028 §5.1: where ESP has its SPI, HIP has zeros.
@@ -62,26 +66,33 @@ class KernelBackend:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="xfrm")
         self._tunnels = Tunnels()
         self._loan: kernel_socket.Loan | None = None
+        self._strays: StrayWatch | None = None
+        self._warned_of_ipv6 = False
         self._holder_died = asyncio.Event()
         self._unmarked = 0
         self._unsent = 0
 
     async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver = lambda *_: None) -> None:
         await self._do("block cleartext and read the SAs", self._adopt)
-        surviving = self._loan.esp if self._loan else None
+        surviving = self._loan.esp if self._loan else {}
         loan = await self._do("open the ESP socket", lambda: kernel_socket.borrow(self._run_dir, surviving))
         self._return_loan()
         self._loan = loan
         self._holder_died.clear()
         loop = asyncio.get_running_loop()
-        loop.add_reader(loan.esp, self._receive, loan, on_hip)
+        for esp in loan.esp.values():
+            loop.add_reader(esp, self._receive, esp, on_hip)
         loop.add_reader(loan.holder, self._notice_death, loan)
+        mappings = await self._do("listen for peers that move", Mappings)
+        self._stop_watching()
+        self._strays = StrayWatch(mappings, on_stray)
 
     async def lost(self) -> None:
         await self._holder_died.wait()
 
     async def detach(self) -> None:
         self._return_loan()
+        self._stop_watching()
         await self._do("close the netlink socket", self._tunnels.close)
 
     async def set_peers(self, local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
@@ -104,18 +115,24 @@ class KernelBackend:
     def send_hip(self, packet: bytes, to: Endpoint) -> None:
         if self._loan is None:
             return
+        if (esp := self._loan.esp.get(to.address.version)) is None:
+            self._unsent += 1
+            if not self._warned_of_ipv6:
+                self._warned_of_ipv6 = True
+                _log.warning("cannot reach %s: %s", to, self._why_no_ipv6())
+            return
         try:
-            self._loan.esp.sendto(_HIP_MARKER + packet, (str(to.address), to.port))
+            esp.sendto(_HIP_MARKER + packet, (str(to.address), to.port))
         except OSError:
             self._unsent += 1
 
     async def install_inbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
         what = f"install inbound SA {sa.spi:#x} from switch {peer} at {remote}"
-        await self._do(what, lambda: self._tunnels.install(peer, Direction.IN, sa, remote))
+        await self._install(what, peer, Direction.IN, sa, remote)
 
     async def install_outbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
         what = f"install outbound SA {sa.spi:#x} to switch {peer} at {remote}"
-        await self._do(what, lambda: self._tunnels.install(peer, Direction.OUT, sa, remote))
+        await self._install(what, peer, Direction.OUT, sa, remote)
 
     async def remove_inbound(self, peer: int, spi: int) -> None:
         await self._do(
@@ -132,10 +149,23 @@ class KernelBackend:
         drops = await self._do("read the drop counters", self._kernel_drops)
         return replace(drops, malformed=drops.malformed + self._unmarked, unsent=drops.unsent + self._unsent)
 
+    async def _install(
+        self, what: str, peer: int, direction: Direction, sa: SecurityAssociation, remote: Endpoint
+    ) -> None:
+        if self._loan is not None and remote.address.version not in self._loan.esp:
+            raise BackendError(f"could not {what}: {self._why_no_ipv6()}")
+        await self._do(what, lambda: self._tunnels.install(peer, direction, sa, remote))
+
+    def _why_no_ipv6(self) -> str:
+        return kernel_socket.ipv6_obstacle() or (
+            "the holder of the ESP socket started without IPv6; "
+            f"end the process in {self._run_dir / kernel_socket.PID_FILE}, and the agent will start another"
+        )
+
     async def _do(self, what: str, work: Callable[[], _T]) -> _T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except OSError as error:
+        except (OSError, HipError) as error:
             raise BackendError(f"could not {what}: {error}") from None
 
     def _adopt(self) -> None:
@@ -154,24 +184,29 @@ class KernelBackend:
         }
         return DropCounters(**totals)
 
-    def _receive(self, loan: kernel_socket.Loan, on_hip: HipReceiver) -> None:
+    def _receive(self, esp: socket.socket, on_hip: HipReceiver) -> None:
         with contextlib.suppress(BlockingIOError):
             for _ in range(_BURST):
-                datagram, (address, port) = loan.esp.recvfrom(65535)
+                datagram, (address, port, *_) = esp.recvfrom(65535)
                 if datagram.startswith(_HIP_MARKER) and len(datagram) > len(_HIP_MARKER):
                     on_hip(datagram[len(_HIP_MARKER) :], Endpoint(ip_address(address), port))
                 else:
                     self._unmarked += 1
 
     def _notice_death(self, loan: kernel_socket.Loan) -> None:
-        """Our copy of the socket stays open, so ESP and HIP go on until `attach` finds it a new holder."""
+        """Our copies of the sockets stay open, so ESP and HIP go on until `attach` finds a new holder."""
         asyncio.get_running_loop().remove_reader(loan.holder)
         self._holder_died.set()
+
+    def _stop_watching(self) -> None:
+        if self._strays is not None:
+            self._strays.close()
+            self._strays = None
 
     def _return_loan(self) -> None:
         if self._loan is not None:
             loop = asyncio.get_running_loop()
-            loop.remove_reader(self._loan.esp)
-            loop.remove_reader(self._loan.holder)
+            for lent in (*self._loan.esp.values(), self._loan.holder):
+                loop.remove_reader(lent)
             self._loan.close()
             self._loan = None

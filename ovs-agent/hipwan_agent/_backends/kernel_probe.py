@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network, ip_address
 from pathlib import Path
 
 from pyroute2 import IPRoute
@@ -15,14 +15,14 @@ from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.nlsocket import NetlinkSocket
 
 from hipwan_agent._backends.interface import VXLAN_PORT, Finding
-from hipwan_agent._backends.kernel_tunnels import aead
+from hipwan_agent._backends.kernel_ciphers import CIPHER_NEEDS, ESP_NEEDS, MISSING_CIPHER, Need, transform
+from hipwan_agent._backends.kernel_socket import ipv6_obstacle
 from hipwan_agent._xfrm import Sa, Selector, Xfrm
-from hipwan_hip import HIP_PORT, Endpoint, EspSuite
+from hipwan_hip import HIP_PORT, Endpoint, EspCipher, SecurityAssociation
 
 _INTERFACE_SETTINGS = Path("/proc/sys/net")
 _ESP_CAUSES = {
-    errno.ENOSYS: "the kernel has no AES-GCM for ESP",
-    errno.ENOENT: "the kernel has no AES-GCM for ESP",
+    **dict.fromkeys(MISSING_CIPHER, "the kernel has no AES-GCM for ESP"),
     errno.EPROTONOSUPPORT: "the kernel has no ESP, or no BEET mode",
 }
 
@@ -48,17 +48,42 @@ def policy_finding() -> Finding:
 
 
 def _probe() -> list[Finding]:
-    esp_packages = "kmod-ipsec kmod-ipsec4 kmod-crypto-gcm"
+    esp = _finding("kernel ESP", _try_esp, Need("esp4 gcm", "kmod-ipsec kmod-ipsec4 kmod-crypto-gcm"))
     return [
-        _finding("kernel ESP", _try_esp, "esp4 gcm", esp_packages),
-        _finding("kernel Open vSwitch", _try_openvswitch, "openvswitch", "kmod-openvswitch"),
-        _finding("kernel VXLAN", lambda: _try_link("vxlan"), "vxlan", "kmod-vxlan kmod-openvswitch-vxlan"),
-        _finding("kernel dummy device", lambda: _try_link("dummy"), "dummy", "kmod-dummy"),
+        esp,
+        *([] if esp.remedy else [_cipher_finding(), _ipv6_finding()]),
+        _finding("kernel Open vSwitch", _try_openvswitch, Need("openvswitch", "kmod-openvswitch")),
+        _finding(
+            "kernel VXLAN", lambda: _try_link("vxlan"), Need("vxlan", "kmod-vxlan kmod-openvswitch-vxlan")
+        ),
+        _finding("kernel dummy device", lambda: _try_link("dummy"), Need("dummy", "kmod-dummy")),
         policy_finding(),
     ]
 
 
-def _finding(check: str, attempt: Callable[[], None], modules: str, openwrt_packages: str) -> Finding:
+def _cipher_finding() -> Finding:
+    """Only AES-GCM is a must, so this passes whatever it finds."""
+    lacking = [cipher for cipher in EspCipher if not _has_esp(cipher)]
+    present = ", ".join(cipher for cipher in EspCipher if cipher not in lacking)
+    advice = [f"; not {cipher} ({CIPHER_NEEDS[cipher.suite].remedy})" for cipher in lacking]
+    return Finding("kernel ciphers", present + "".join(advice))
+
+
+def _ipv6_finding() -> Finding:
+    """An IPv4 WAN does without, so this passes too."""
+    obstacle = ipv6_obstacle() or (None if _has_esp(version=6) else ESP_NEEDS[6].remedy)
+    return Finding("kernel ESP over IPv6", f"not available ({obstacle})" if obstacle else "available")
+
+
+def _has_esp(cipher: EspCipher = EspCipher.AES_256_GCM, version: int = 4) -> bool:
+    try:
+        _try_esp(cipher, version)
+    except OSError:
+        return False
+    return True
+
+
+def _finding(check: str, attempt: Callable[[], None], need: Need) -> Finding:
     try:
         attempt()
     except (OSError, NetlinkError) as error:
@@ -66,24 +91,22 @@ def _finding(check: str, attempt: Callable[[], None], modules: str, openwrt_pack
         if code in (errno.EPERM, errno.EACCES):
             return Finding(check, "not allowed to ask the kernel", "run as root, or with CAP_NET_ADMIN")
         cause = _ESP_CAUSES.get(code or 0) if attempt is _try_esp else None
-        remedy = (
-            f"Debian: boot the stock kernel (linux-image-*), then modprobe -a {modules}. "
-            f"OpenWrt: opkg install {openwrt_packages}"
-        )
-        return Finding(check, cause or f"not available ({os.strerror(code or 0)})", remedy)
+        return Finding(check, cause or f"not available ({os.strerror(code or 0)})", need.remedy)
     return Finding(check, "available")
 
 
-def _try_esp() -> None:
+def _try_esp(cipher: EspCipher = EspCipher.AES_256_GCM, version: int = 4) -> None:
     """No policy leads to this SA, and it expires by itself should this process die before deleting it."""
-    loopback = IPv4Address("127.0.0.1")
-    endpoint = Endpoint(loopback, HIP_PORT)
-    selector = Selector(IPv4Network(loopback), IPv4Network(loopback), VXLAN_PORT)
+    endpoint = Endpoint(ip_address("127.0.0.1" if version == 4 else "::1"), HIP_PORT)
+    selector = Selector(IPv4Network("127.0.0.1"), IPv4Network("127.0.0.1"), VXLAN_PORT)
     sa = Sa(
         spi=1 << 31 | secrets.randbits(31), reqid=0, source=endpoint, destination=endpoint, selector=selector
     )
+    keys = map(secrets.token_bytes, (cipher.encryption_key_size, cipher.authentication_key_size))
     with closing(Xfrm()) as xfrm:
-        xfrm.add_sa(sa, aead(EspSuite.AES_GCM_16, secrets.token_bytes(36)), replay_window=32, lifetime=5)
+        xfrm.add_sa(
+            sa, transform(SecurityAssociation(sa.spi, cipher.suite, *keys)), replay_window=32, lifetime=5
+        )
         xfrm.delete_sa(sa)
 
 

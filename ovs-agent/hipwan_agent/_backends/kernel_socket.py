@@ -1,12 +1,14 @@
-"""The UDP socket that ESP and HIP share: borrowing it from its holder, and starting a holder."""
+"""The UDP sockets that ESP and HIP share: borrowing them from their holder, and starting a holder."""
 
 import errno
 import fcntl
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,23 +27,42 @@ _SO_RCVBUFFORCE = 33
 # Room for the base exchanges of all a hub's spokes at once. ESP never waits in this buffer.
 _RECEIVE_BUFFER = 1 << 20
 _PATIENCE = 30.0
+_FIRST_WITH_IPV6 = (5, 8)
+_FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
+
+Sockets = Mapping[int, socket.socket]
+"""By IP version. IPv4 is always there."""
 
 
 @dataclass(frozen=True)
 class Loan:
-    esp: socket.socket
+    esp: Sockets
     holder: socket.socket
     """Becomes readable when the holder dies."""
 
     def close(self) -> None:
-        self.esp.close()
-        self.holder.close()
+        for lent in (*self.esp.values(), self.holder):
+            lent.close()
 
 
-def borrow(run_dir: Path, surviving: socket.socket | None) -> Loan:
-    """Get the socket from the running holder, or else from a new one. This blocks.
+def ipv6_obstacle() -> str | None:
+    """Why this kernel can have no ESP socket for IPv6, if it cannot."""
+    # Older kernels take the socket option, and then treat what arrives as IPv4.
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < _FIRST_WITH_IPV6:
+        return "ESP in UDP over IPv6 needs Linux 5.8 or later"
+    try:
+        socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).close()
+    except OSError as error:
+        if error.errno != errno.EAFNOSUPPORT:
+            raise
+        return "this kernel has no IPv6"
+    return None
 
-    A new holder takes over `surviving`, the caller's copy from a holder that died, so that ESP never stops.
+
+def borrow(run_dir: Path, surviving: Sockets) -> Loan:
+    """Get the sockets from the running holder, or else from a new one. This blocks.
+
+    A new holder takes over `surviving`, the caller's copies from a holder that died, so that ESP never stops.
     """
     run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     directory = os.open(run_dir, os.O_PATH)
@@ -66,19 +87,20 @@ def _ask_holder(address: str) -> Loan | None:
     holder.settimeout(_PATIENCE)
     try:
         holder.connect(address)
-        descriptors = socket.recv_fds(holder, 1, 1)[1]
+        descriptors = socket.recv_fds(holder, 1, len(_FAMILIES))[1]
     except (FileNotFoundError, ConnectionError, TimeoutError):
         descriptors = []
     if not descriptors:
         holder.close()
         return None
-    esp = socket.socket(fileno=descriptors[0])
-    esp.set_inheritable(False)
-    esp.setblocking(False)
-    return Loan(esp, holder)
+    sockets = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    for esp in sockets:
+        esp.set_inheritable(False)
+        esp.setblocking(False)
+    return Loan({4 if esp.family == socket.AF_INET else 6: esp for esp in sockets}, holder)
 
 
-def _start_holder_unless_running(run_dir: Path, address: str, surviving: socket.socket | None) -> None:
+def _start_holder_unless_running(run_dir: Path, address: str, surviving: Sockets) -> None:
     with ExitStack() as opened:
         lock = os.open(run_dir / PID_FILE, os.O_RDWR | os.O_CREAT, 0o600)
         opened.callback(os.close, lock)
@@ -87,20 +109,23 @@ def _start_holder_unless_running(run_dir: Path, address: str, surviving: socket.
         except BlockingIOError:
             return
 
-        esp = surviving
-        if esp is None:
-            esp = opened.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
-            _bind(esp)
+        sockets = dict(surviving)
+        for version in (4,) if ipv6_obstacle() else (4, 6):
+            if version not in sockets:
+                sockets[version] = opened.enter_context(socket.socket(_FAMILIES[version], socket.SOCK_DGRAM))
+                _bind(sockets[version])
 
         listener = opened.enter_context(socket.socket(socket.AF_UNIX))
         (run_dir / SOCKET_FILE).unlink(missing_ok=True)
         listener.bind(address)
         (run_dir / SOCKET_FILE).chmod(0o600)
         listener.listen()
-        _spawn((lock, listener.fileno(), esp.fileno()))
+        _spawn((lock, listener.fileno(), *(esp.fileno() for esp in sockets.values())))
 
 
 def _bind(esp: socket.socket) -> None:
+    if esp.family == socket.AF_INET6:
+        esp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
     esp.setsockopt(socket.IPPROTO_UDP, _UDP_ENCAP, _UDP_ENCAP_ESPINUDP)
     try:
         esp.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
@@ -110,7 +135,7 @@ def _bind(esp: socket.socket) -> None:
     # A NAT may give a peer any port, even the one that the policies block.
     exempt_from_policies(esp)
     try:
-        esp.bind(("0.0.0.0", HIP_PORT))
+        esp.bind(("", HIP_PORT))
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             raise

@@ -14,12 +14,13 @@ import hashlib
 import socket
 from collections import deque
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
 from hipwan_agent._backends import kernel_lsi
 from hipwan_agent._backends.interface import VXLAN_PORT, BackendError, InstalledSa, Peer
-from hipwan_agent._xfrm import Aead, Direction, Policy, Sa, SaUsage, Selector, Template, Xfrm
-from hipwan_hip import HIP_PORT, Endpoint, EspSuite, SecurityAssociation
+from hipwan_agent._backends.kernel_ciphers import CIPHER_NEEDS, ESP_NEEDS, MISSING_CIPHER, transform
+from hipwan_agent._xfrm import Direction, Policy, Sa, SaUsage, Selector, Template, Xfrm
+from hipwan_hip import HIP_PORT, Endpoint, SecurityAssociation
 
 _FIRST_REQID = 0x48500000
 _PEER_NUMBERS = 1 << 16
@@ -28,7 +29,6 @@ _PEER_PRIORITY, _BLOCK_PRIORITY = 1, 2
 # 4096 is the kernel's limit. An outbound SA has no use for a window, but 64-bit numbers demand one.
 _REPLAY_WINDOW = {Direction.IN: 4096, Direction.OUT: 32}
 _REMEMBERED_KEYS = 4096
-_AEADS = {EspSuite.AES_GCM_16: ("rfc4106(gcm(aes))", 128)}
 _BLOCKS = [
     Policy(
         direction=direction,
@@ -41,9 +41,9 @@ _BLOCKS = [
 ]
 
 
-def aead(suite: EspSuite, key: bytes) -> Aead:
-    algorithm, icv_bits = _AEADS[suite]
-    return Aead(algorithm, key, icv_bits)
+def inbound_peer(reqid: int) -> int | None:
+    """Whose inbound SAs have this reqid, if they are ours."""
+    return _peer(reqid) if reqid in _REQIDS and _is_inbound(reqid) else None
 
 
 class Tunnels:
@@ -102,7 +102,7 @@ class Tunnels:
         sa = Sa(
             spi=keys.spi, reqid=reqid, source=source, destination=destination, selector=self._selectors[reqid]
         )
-        self._xfrm.add_sa(sa, aead(keys.suite, keys.encryption_key), replay_window=_REPLAY_WINDOW[direction])
+        self._add(sa, keys, direction)
         held.append(sa)
         if direction is Direction.OUT:
             self._send_under(sa)
@@ -167,6 +167,19 @@ class Tunnels:
         for policy in wanted - policies:
             self._xfrm.put_policy(policy)
 
+    def _add(self, sa: Sa, keys: SecurityAssociation, direction: Direction) -> None:
+        try:
+            self._xfrm.add_sa(sa, transform(keys), replay_window=_REPLAY_WINDOW[direction])
+        except OSError as error:
+            version = sa.destination.address.version
+            if error.errno in MISSING_CIPHER:
+                lack, need = str(keys.cipher), CIPHER_NEEDS[keys.suite]
+            elif error.errno == errno.EPROTONOSUPPORT:
+                lack, need = f"ESP over IPv{version}", ESP_NEEDS[version]
+            else:
+                raise
+            raise BackendError(f"this kernel has no {lack}. {need.remedy}") from None
+
     def _send_under(self, sa: Sa) -> None:
         """Left to choose, the kernel goes by the SAs' wall-clock age, and a router's clock jumps."""
         try:
@@ -221,10 +234,9 @@ def _outbound_policy(sa: Sa) -> Policy:
     return Policy(direction=Direction.OUT, selector=sa.selector, priority=_PEER_PRIORITY, template=template)
 
 
-def _source_towards(remote: Endpoint) -> IPv4Address:
-    if remote.address.version != 4:
-        raise BackendError(f"{remote.address} is an IPv6 address, and the ESP socket listens on IPv4 only")
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+def _source_towards(remote: Endpoint) -> IPv4Address | IPv6Address:
+    family = socket.AF_INET if remote.address.version == 4 else socket.AF_INET6
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
         # Connecting a UDP socket looks up the route, and sends nothing.
         probe.connect((str(remote.address), HIP_PORT))
-        return IPv4Address(probe.getsockname()[0])
+        return ip_address(probe.getsockname()[0])

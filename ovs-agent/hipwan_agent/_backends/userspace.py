@@ -52,7 +52,7 @@ class UserspaceBackend:
 
     async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver = lambda *_: None) -> None:
         await self.detach()
-        self._engine = await join_or_start(self._run_dir, on_hip)
+        self._engine = await join_or_start(self._run_dir, on_hip, on_stray)
 
     async def lost(self) -> None:
         engine = self._attached()
@@ -113,7 +113,7 @@ class UserspaceBackend:
             inbound=inbound,
             spi=sa.spi,
             suite=sa.suite,
-            key=sa.encryption_key.hex(),
+            key=(sa.encryption_key + sa.authentication_key).hex(),
             address=str(remote.address),
             port=remote.port,
         )

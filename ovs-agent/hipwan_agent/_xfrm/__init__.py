@@ -1,16 +1,30 @@
 """The kernel's IPsec databases, over netlink. Nothing here knows about peers, VXLAN or HIP."""
 
 from hipwan_agent._xfrm.client import Xfrm, exempt_from_policies, statistics
-from hipwan_agent._xfrm.records import Aead, Direction, Policy, Sa, SaUsage, Selector, Template
+from hipwan_agent._xfrm.mappings import Mappings
+from hipwan_agent._xfrm.records import (
+    Aead,
+    Direction,
+    EncryptThenMac,
+    Policy,
+    Sa,
+    SaUsage,
+    Selector,
+    Template,
+    Transform,
+)
 
 __all__ = [
     "Aead",
     "Direction",
+    "EncryptThenMac",
+    "Mappings",
     "Policy",
     "Sa",
     "SaUsage",
     "Selector",
     "Template",
+    "Transform",
     "Xfrm",
     "exempt_from_policies",
     "statistics",

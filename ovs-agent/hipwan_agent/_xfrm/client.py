@@ -11,7 +11,7 @@ from pyroute2.netlink.nlsocket import NetlinkSocket
 
 from hipwan_agent._xfrm import messages
 from hipwan_agent._xfrm.messages import Message
-from hipwan_agent._xfrm.records import Aead, Direction, Policy, Sa, SaUsage
+from hipwan_agent._xfrm.records import Direction, Policy, Sa, SaUsage, Transform
 
 # /proc/net is the main thread's view, and a network namespace belongs to a thread.
 _STATISTICS = Path("/proc/thread-self/net/xfrm_stat")
@@ -31,9 +31,9 @@ class Xfrm:
     def close(self) -> None:
         self._socket.close()
 
-    def add_sa(self, sa: Sa, aead: Aead, *, replay_window: int, lifetime: int = 0) -> None:
+    def add_sa(self, sa: Sa, transform: Transform, *, replay_window: int, lifetime: int = 0) -> None:
         """With a `lifetime`, the kernel deletes the SA after so many seconds."""
-        self._request(messages.NEWSA, messages.new_sa(sa, aead, replay_window, lifetime))
+        self._request(messages.NEWSA, messages.new_sa(sa, transform, replay_window, lifetime))
 
     def delete_sa(self, sa: Sa) -> None:
         self._request(messages.DELSA, messages.sa_id(sa), harmless=errno.ESRCH)

@@ -94,7 +94,15 @@ ENCAP_TMPL = (
     *_padding(2),
     ("encap_oa", _ADDRESS),
 )
-# The key follows.
-ALGO_AEAD = (("alg_name", "64s"), *_each("=I", "alg_key_len alg_icv_len"))
+USER_MAPPING = (
+    *_member("id", USERSA_ID),
+    ("reqid", "=I"),
+    *_each(_ADDRESS, "old_saddr new_saddr"),
+    *_each(">H", "old_sport new_sport"),
+)
+# The key follows each of these three.
+ALGO = (("alg_name", "64s"), ("alg_key_len", "=I"))
+ALGO_AUTH = (*ALGO, ("alg_trunc_len", "=I"))
+ALGO_AEAD = (*ALGO, ("alg_icv_len", "=I"))
 # The bitmap may follow. Without it, the kernel starts from an empty one.
 REPLAY_STATE_ESN = _each("=I", "bmp_len oseq seq oseq_hi seq_hi replay_window")

@@ -8,7 +8,17 @@ from typing import Any
 from pyroute2.netlink import nla, nlmsg
 
 from hipwan_agent._xfrm import layout
-from hipwan_agent._xfrm.records import Address, Aead, Direction, Policy, Sa, SaUsage, Selector, Template
+from hipwan_agent._xfrm.records import (
+    Address,
+    Aead,
+    Direction,
+    Policy,
+    Sa,
+    SaUsage,
+    Selector,
+    Template,
+    Transform,
+)
 from hipwan_hip import Endpoint
 
 NEWSA, DELSA, GETSA, NEWPOLICY, DELPOLICY, GETPOLICY = range(0x10, 0x16)
@@ -31,15 +41,23 @@ Message = Any
 class _SaInfo(nlmsg):  # type: ignore[misc]
     fields = layout.usersa_info(layout.U64_ALIGNMENT)
     nla_map = (
+        (2, "XFRMA_ALG_CRYPT", "Cipher"),
         (4, "XFRMA_ENCAP", "Encapsulation"),
-        (18, "XFRMA_ALG_AEAD", "Algorithm"),
+        (18, "XFRMA_ALG_AEAD", "CombinedCipher"),
+        (20, "XFRMA_ALG_AUTH_TRUNC", "Mac"),
         (23, "XFRMA_REPLAY_ESN_VAL", "ReplayState"),
     )
 
     class Encapsulation(nla):  # type: ignore[misc]
         fields = layout.ENCAP_TMPL
 
-    class Algorithm(nla):  # type: ignore[misc]
+    class Cipher(nla):  # type: ignore[misc]
+        fields = (*layout.ALGO, ("alg_key", "s"))
+
+    class Mac(nla):  # type: ignore[misc]
+        fields = (*layout.ALGO_AUTH, ("alg_key", "s"))
+
+    class CombinedCipher(nla):  # type: ignore[misc]
         fields = (*layout.ALGO_AEAD, ("alg_key", "s"))
 
     class ReplayState(nla):  # type: ignore[misc]
@@ -65,7 +83,7 @@ class _PolicyId(nlmsg):  # type: ignore[misc]
 REPLIES = {NEWSA: _SaInfo, NEWPOLICY: _PolicyInfo}
 
 
-def new_sa(sa: Sa, aead: Aead, replay_window: int, lifetime: int) -> Message:
+def new_sa(sa: Sa, transform: Transform, replay_window: int, lifetime: int) -> Message:
     fields = {
         **_selector_fields(sa.selector),
         **_NO_LIMITS,
@@ -82,12 +100,7 @@ def new_sa(sa: Sa, aead: Aead, replay_window: int, lifetime: int) -> Message:
     return _message(
         _SaInfo,
         fields,
-        XFRMA_ALG_AEAD={
-            "alg_name": aead.algorithm.encode(),
-            "alg_key_len": 8 * len(aead.key),
-            "alg_icv_len": aead.icv_bits,
-            "alg_key": aead.key,
-        },
+        **_algorithms(transform),
         XFRMA_ENCAP={
             "encap_type": _ENCAP_ESPINUDP,
             "encap_sport": sa.source.port,
@@ -157,8 +170,8 @@ def parse_sa(message: Message) -> tuple[Sa, SaUsage] | None:
     sa = Sa(
         spi=message["id.spi"],
         reqid=message["reqid"],
-        source=Endpoint(_address(family, message["saddr"]), encapsulation["encap_sport"]),
-        destination=Endpoint(_address(family, message["id.daddr"]), encapsulation["encap_dport"]),
+        source=Endpoint(parse_address(family, message["saddr"]), encapsulation["encap_sport"]),
+        destination=Endpoint(parse_address(family, message["id.daddr"]), encapsulation["encap_dport"]),
         selector=selector,
     )
     usage = SaUsage(
@@ -181,11 +194,15 @@ def parse_policy(message: Message) -> Policy | None:
         template = Template(
             reqid=wanted["reqid"],
             spi=wanted["id.spi"],
-            source=_address(wanted["family"], wanted["saddr"]),
-            destination=_address(wanted["family"], wanted["id.daddr"]),
+            source=parse_address(wanted["family"], wanted["saddr"]),
+            destination=parse_address(wanted["family"], wanted["id.daddr"]),
         )
     direction = Direction(message["dir"])
     return Policy(direction=direction, selector=selector, priority=message["priority"], template=template)
+
+
+def parse_address(family: int, packed: bytes) -> Address:
+    return IPv4Address(packed[:4]) if family == socket.AF_INET else IPv6Address(packed)
 
 
 def _message(kind: Any, fields: Mapping[str, object], **attributes: Mapping[str, object]) -> Message:
@@ -193,6 +210,18 @@ def _message(kind: Any, fields: Mapping[str, object], **attributes: Mapping[str,
     message.update(fields)
     message["attrs"] = [[name, value] for name, value in attributes.items()]
     return message
+
+
+def _algorithms(transform: Transform) -> dict[str, dict[str, object]]:
+    def keyed(name: str, key: bytes, **more: int) -> dict[str, object]:
+        return {"alg_name": name.encode(), "alg_key_len": 8 * len(key), "alg_key": key, **more}
+
+    if isinstance(transform, Aead):
+        return {"XFRMA_ALG_AEAD": keyed(transform.algorithm, transform.key, alg_icv_len=transform.icv_bits)}
+    return {
+        "XFRMA_ALG_CRYPT": keyed(transform.cipher, transform.cipher_key),
+        "XFRMA_ALG_AUTH_TRUNC": keyed(transform.mac, transform.mac_key, alg_trunc_len=transform.icv_bits),
+    }
 
 
 def _selector_fields(selector: Selector) -> dict[str, object]:
@@ -213,8 +242,8 @@ def _parse_selector(message: Message) -> Selector | None:
     if shape != [socket.IPPROTO_UDP, _WHOLE_PORT, 0, 0]:
         return None
     family = message["sel.family"]
-    source = _address(family, message["sel.saddr"]).packed, message["sel.prefixlen_s"]
-    destination = _address(family, message["sel.daddr"]).packed, message["sel.prefixlen_d"]
+    source = parse_address(family, message["sel.saddr"]).packed, message["sel.prefixlen_s"]
+    destination = parse_address(family, message["sel.daddr"]).packed, message["sel.prefixlen_d"]
     return Selector(
         ip_network(source, strict=False), ip_network(destination, strict=False), message["sel.dport"]
     )
@@ -226,7 +255,3 @@ def _family(address: Address) -> socket.AddressFamily:
 
 def _packed(address: Address) -> bytes:
     return address.packed.ljust(layout.ADDRESS_SIZE, b"\0")
-
-
-def _address(family: int, packed: bytes) -> Address:
-    return IPv4Address(packed[:4]) if family == socket.AF_INET else IPv6Address(packed)

@@ -32,6 +32,18 @@ class Aead:
     icv_bits: int
 
 
+@dataclass(frozen=True)
+class EncryptThenMac:
+    cipher: str
+    cipher_key: bytes = field(repr=False)
+    mac: str
+    mac_key: bytes = field(repr=False)
+    icv_bits: int
+
+
+Transform = Aead | EncryptThenMac
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sa:
     """An SA without its key. The kernel tells SAs apart by destination address and SPI."""
