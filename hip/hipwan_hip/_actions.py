@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address
 
+from ._error import HipError
 from ._hit import Hit
-from ._identity import PublicIdentity
-from ._suites import DhGroup, EspSuite, HipCipher
+from ._identity import KeyType, PublicIdentity
+from ._suites import DhGroup, EspCipher, EspSuite, HipCipher
 
 HIP_PORT = 10500
 
@@ -29,8 +30,16 @@ class SecurityAssociation:
     spi: int
     suite: EspSuite
     encryption_key: bytes = field(repr=False)
-    """For AES-GCM, the key and then four bytes of salt (RFC 4106 §8.1)."""
+    """For AES-GCM and ChaCha20-Poly1305, the key and then four bytes of salt (RFC 4106 §8.1)."""
     authentication_key: bytes = field(default=b"", repr=False)
+    """For AES-CBC, the key of HMAC-SHA-256-128."""
+
+    @property
+    def cipher(self) -> EspCipher:
+        for each in EspCipher:
+            if each.suite == self.suite and each.encryption_key_size == len(self.encryption_key):
+                return each
+        raise HipError(f"ESP suite {self.suite} has no key of {len(self.encryption_key)} bytes")
 
 
 @dataclass(frozen=True)
@@ -51,12 +60,23 @@ class InstallInbound:
 
 
 @dataclass(frozen=True)
+class Basis:
+    """What the keys of an SA rest on."""
+
+    identity: KeyType
+    """The peer's."""
+    dh_group: DhGroup
+    post_quantum: bool
+
+
+@dataclass(frozen=True)
 class InstallOutbound:
     """Send to the peer on this SA from now on, in place of any other."""
 
     peer: Hit
     sa: SecurityAssociation
     remote: Endpoint
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,23 @@ class Established:
     esp_suite: EspSuite
     inbound_spi: int
     outbound_spi: int
+    post_quantum: bool = False
+    """A rekey with ML-KEM follows at once. If either host requires that, these SPIs get no SAs."""
+
+    @property
+    def esp_cipher(self) -> EspCipher:
+        return EspCipher.agreed(self.esp_suite, self.cipher)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rekeyed:
+    """An UPDATE has replaced both SAs. `remote` has been shown to answer."""
+
+    peer: Hit
+    remote: Endpoint
+    inbound_spi: int
+    outbound_spi: int
+    post_quantum: bool
 
 
 @dataclass(frozen=True)
@@ -99,6 +136,31 @@ class Failed:
 
     peer: Hit
     reason: str
+    refused: bool = False
+    """The peer answered, and what it offers is not allowed."""
 
 
-Action = Send | InstallInbound | InstallOutbound | RemoveInbound | RemoveAll | Established | Closed | Failed
+@dataclass(frozen=True)
+class Notified:
+    """For the log: the peer has reported an error, by its number and name in RFC 7401 §5.2.19.
+
+    It is signed, but may be a replay.
+    """
+
+    peer: Hit
+    kind: int
+    text: str
+
+
+Action = (
+    Send
+    | InstallInbound
+    | InstallOutbound
+    | RemoveInbound
+    | RemoveAll
+    | Established
+    | Rekeyed
+    | Closed
+    | Failed
+    | Notified
+)

@@ -1,16 +1,19 @@
 """A HIP host: one identity and all its peers."""
 
 from collections.abc import Callable, Sequence
+from ipaddress import IPv4Address, IPv6Address
 
 from ._actions import Action, Endpoint
 from ._error import HipError
 from ._hit import Hit, has_known_suite
 from ._identity import PublicIdentity
 from ._inbound import SpiPool
+from ._load import Load
 from ._packet import NULL_HIT, Header, PacketType, parse, peek
 from ._peer import Local, Peer, State
+from ._policy import Policy
 from ._responder import Responder
-from ._suites import Policy
+from ._timers import Timers
 
 _DEFAULT_POLICY = Policy()
 
@@ -23,7 +26,9 @@ class Host:
     """Runs HIP for one identity, with no I/O, no clock and no private identity key.
 
     `now` is in seconds, on any clock that never goes back. Carry out the returned actions in order, and call
-    `expire` once `deadline` has come. `accepts` says who may start an exchange with this host.
+    `expire` once `deadline` has come. `accepts` says who may start an exchange with this host. `policy` may
+    be a function that gives each peer's. R1 generations count up from `first_generation`; the wall clock is a
+    good value, since the count should not go back at a restart.
     """
 
     def __init__(
@@ -31,24 +36,44 @@ class Host:
         identity: PublicIdentity,
         *,
         accepts: Callable[[Hit], bool] = _anyone,
-        policy: Policy = _DEFAULT_POLICY,
+        policy: Policy | Callable[[Hit], Policy] = _DEFAULT_POLICY,
+        first_generation: int = 1,
     ) -> None:
-        self._local = Local(identity, policy, Responder(identity, policy), SpiPool())
+        load = Load()
+        self._local = Local(identity, policy, Responder(identity, load, first_generation), SpiPool(), load)
         self._accepts = accepts
         self._peers: dict[Hit, Peer] = {}
-        self._deadlines: dict[Hit, float] = {}
+        self._timers = Timers()
 
     def connect(self, peer: Hit, endpoint: Endpoint, now: float) -> list[Action]:
         """Start a new base exchange, and keep trying until it succeeds. Running SAs stay meanwhile.
 
         An exchange under way starts afresh, unless it has already reached I2 with the same endpoint.
         """
-        if peer == self._local.identity.hit:
-            raise HipError(f"{peer} is this host's own HIT; a host cannot connect to itself")
         return self._step(peer, lambda machine: machine.connect(endpoint, now))
 
+    def rekey(self, peer: Hit, now: float, endpoint: Endpoint | None = None) -> list[Action]:
+        """Replace the traffic keys by an UPDATE, or if the policy has changed, by a base exchange.
+
+        `endpoint` is where to find a peer whose SAs were only adopted, which also takes a base exchange.
+        """
+        return self._step(peer, lambda machine: machine.rekey(endpoint, now))
+
+    def roam(
+        self, peer: Hit, endpoint: Endpoint, address: IPv4Address | IPv6Address, now: float
+    ) -> list[Action]:
+        """Tell the peer at `endpoint` that this host's address is now `address`. That replaces the SAs."""
+        return self._step(peer, lambda machine: machine.move(endpoint, address, now))
+
+    def follow(self, peer: Hit, source: Endpoint, now: float) -> list[Action]:
+        """Learn that authentic ESP came from a new place. New SAs lead there if the peer answers there."""
+        return self._step(peer, lambda machine: machine.move(source, None, now))
+
     def receive(self, packet: bytes, source: Endpoint, now: float) -> list[Action]:
-        """Take a packet, without UDP's zero marker. One that is refused raises, and changes nothing."""
+        """Take a packet, without UDP's zero marker.
+
+        One that is refused raises, and changes nothing but the count of the load.
+        """
         header = peek(packet)
         self._admit(header)
         parsed = parse(packet)
@@ -60,7 +85,7 @@ class Host:
 
     def forget(self, peer: Hit) -> list[Action]:
         """Drop all state for the peer, and tell nobody. Removing its SAs is left to the caller."""
-        self._deadlines.pop(peer, None)
+        self._timers.set(peer, None)
         if machine := self._peers.pop(peer, None):
             machine.forget()
         return []
@@ -79,12 +104,12 @@ class Host:
 
     def deadline(self) -> float | None:
         """When `expire` next has work. Any other call may move it."""
-        deadlines = (min(self._deadlines.values(), default=None), self._local.responder.deadline())
+        deadlines = (self._timers.earliest(), self._local.responder.deadline())
         return min((each for each in deadlines if each is not None), default=None)
 
     def expire(self, now: float) -> list[Action]:
         self._local.responder.expire(now)
-        due = [peer for peer, deadline in self._deadlines.items() if deadline <= now]
+        due = self._timers.take_due(now)
         return [action for peer in due for action in self._step(peer, lambda machine: machine.expire(now))]
 
     def state(self, peer: Hit) -> State:
@@ -96,14 +121,16 @@ class Host:
 
     def _admit(self, header: Header) -> None:
         own, name = self._local.identity.hit, header.type.name
-        # An I1 may leave the responder open (RFC 7401 §4.1.8).
-        if header.receiver != own and (header.type, header.receiver) != (PacketType.I1, NULL_HIT):
+        # These two may leave the receiver open (RFC 7401 §4.1.8, §5.3.6).
+        is_open = header.type in (PacketType.I1, PacketType.NOTIFY) and header.receiver == NULL_HIT
+        if header.receiver != own and not is_open:
             raise HipError(f"{name} is for {header.receiver}, but this host is {own}")
         if header.sender == own:
             raise HipError(f"{name} claims to come from this host")
         if not has_known_suite(header.sender):
             raise HipError(f"{name} is from {header.sender}, which is not the HIT of an ECDSA or RSA key")
-        if header.type in (PacketType.I1, PacketType.I2) and not self._accepts(header.sender):
+        is_unasked = header.type in (PacketType.I1, PacketType.I2) or header.sender not in self._peers
+        if is_unasked and not self._accepts(header.sender):
             raise HipError(f"{name} is from {header.sender}, which this host does not accept")
 
     def _step(self, peer: Hit, step: Callable[[Peer], list[Action] | None]) -> list[Action]:
@@ -114,8 +141,5 @@ class Host:
             self._peers.pop(peer, None)
         else:
             self._peers[peer] = machine
-        if (deadline := machine.deadline()) is None:
-            self._deadlines.pop(peer, None)
-        else:
-            self._deadlines[peer] = deadline
+        self._timers.set(peer, machine.deadline())
         return actions

@@ -53,6 +53,9 @@ class InboundSas:
     def __bool__(self) -> bool:
         return bool(self._sas)
 
+    def pick(self) -> int:
+        return self._pool.pick()
+
     def adopt(self, spis: Iterable[int]) -> None:
         known = {sa.spi for sa in self._sas}
         adopted = [_Sa(spi, adopted=True) for spi in dict.fromkeys(spis) if spi not in known]

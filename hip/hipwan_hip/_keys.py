@@ -4,7 +4,8 @@ RFC 7401 §6.5 and RFC 7402 §7 give the drawing, RFC 7401 §6.4.1 the MACs and 
 """
 
 import hmac
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -13,13 +14,13 @@ from ._error import HipError
 from ._hit import HitSuite
 from ._packet import Packet, PacketType, Parameter, Tag, frame, parameter, parse_parameters
 from ._puzzle import Puzzle
-from ._suites import HipCipher
+from ._suites import EspCipher, HipCipher
 
-_GCM_SALT_SIZE = 4
+_T = TypeVar("_T")
 _AES_BLOCK_SIZE = 16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SenderKeys:
     """The keys for what one of the two hosts sends."""
 
@@ -27,6 +28,7 @@ class SenderKeys:
     encryption: bytes = field(repr=False)
     integrity: bytes = field(repr=False)
     esp: bytes = field(repr=False)
+    """The encryption key, and then any authentication key."""
 
     def add_mac(self, packet: Packet, *host_id: Parameter) -> Packet:
         """An R2's MAC also covers the HOST_ID of the R1, which is not sent again."""
@@ -52,11 +54,24 @@ class SenderKeys:
         return hmac.digest(self.integrity, covered, self.suite.hash.name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Keys:
     initiator: SenderKeys
     responder: SenderKeys
     esp_index: int
+    puzzle: Puzzle
+    j: bytes
+
+    def with_new_esp(self, secret: bytes, esp: EspCipher) -> "Keys":
+        """RFC 7402 §6.10: from the start of a new KEYMAT. The HIP keys stay."""
+        size = _esp_size(esp)
+        material = keymat(secret, self.puzzle, self.j, 2 * size)
+        initiator, responder = _by_role(self.puzzle, material[:size], material[size:])
+        return replace(
+            self,
+            initiator=replace(self.initiator, esp=initiator),
+            responder=replace(self.responder, esp=responder),
+        )
 
 
 def keymat(secret: bytes, puzzle: Puzzle, j: bytes, length: int) -> bytes:
@@ -65,11 +80,11 @@ def keymat(secret: bytes, puzzle: Puzzle, j: bytes, length: int) -> bytes:
 
 
 def draw_keys(
-    secret: bytes, puzzle: Puzzle, j: bytes, cipher: HipCipher, esp_index: int | None = None
+    secret: bytes, puzzle: Puzzle, j: bytes, cipher: HipCipher, esp: EspCipher, esp_index: int | None = None
 ) -> Keys:
     """The ESP keys start at `esp_index`, by default straight after the four HIP keys."""
     hash_size = puzzle.suite.hash.digest_size
-    hip_size, esp_size = cipher.key_size + hash_size, cipher.key_size + _GCM_SALT_SIZE
+    hip_size, esp_size = cipher.key_size + hash_size, _esp_size(esp)
     index = 2 * hip_size if esp_index is None else esp_index
     end = index + 2 * esp_size
     if index < 2 * hip_size or end > 255 * hash_size:  # RFC 5869 §2.3
@@ -78,13 +93,19 @@ def draw_keys(
 
     def sender(turn: int) -> SenderKeys:
         hip = material[turn * hip_size :][:hip_size]
-        esp = material[index + turn * esp_size :][:esp_size]
-        return SenderKeys(puzzle.suite, hip[: cipher.key_size], hip[cipher.key_size :], esp)
+        traffic = material[index + turn * esp_size :][:esp_size]
+        return SenderKeys(puzzle.suite, hip[: cipher.key_size], hip[cipher.key_size :], traffic)
 
-    greater, lesser = sender(0), sender(1)
-    return (
-        Keys(greater, lesser, index) if puzzle.initiator > puzzle.responder else Keys(lesser, greater, index)
-    )
+    return Keys(*_by_role(puzzle, sender(0), sender(1)), index, puzzle, j)
+
+
+def _esp_size(esp: EspCipher) -> int:
+    return esp.encryption_key_size + esp.authentication_key_size
+
+
+def _by_role(puzzle: Puzzle, greater: _T, lesser: _T) -> tuple[_T, _T]:
+    """The initiator's first. KEYMAT has that of the greater HIT first."""
+    return (greater, lesser) if puzzle.initiator > puzzle.responder else (lesser, greater)
 
 
 def _mac_tag(packet: Packet) -> Tag:

@@ -14,6 +14,7 @@ NULL_HIT = Hit(0)
 
 # Next header, length, packet type, version, checksum, controls, sender, receiver.
 _HEADER = struct.Struct("!BBBBHH16s16s")
+HEADER_SIZE = _HEADER.size
 _TLV = struct.Struct("!HH")
 _NO_NEXT_HEADER = 59
 _VERSION = 2
@@ -24,6 +25,8 @@ class PacketType(IntEnum):
     R1 = 2
     I2 = 3
     R2 = 4
+    UPDATE = 16
+    NOTIFY = 17
     CLOSE = 18
     CLOSE_ACK = 19
 
@@ -33,18 +36,25 @@ class Tag(IntEnum):
 
     ESP_INFO = 65
     R1_COUNTER = 129
+    LOCATOR_SET = 193
     PUZZLE = 257
     SOLUTION = 321
+    SEQ = 385
+    ACK = 449
     DH_GROUP_LIST = 511
     DIFFIE_HELLMAN = 513
     HIP_CIPHER = 579
     ENCRYPTED = 641
     HOST_ID = 705
     HIT_SUITE_LIST = 715
+    NOTIFICATION = 832
     ECHO_REQUEST_SIGNED = 897
     ECHO_RESPONSE_SIGNED = 961
     TRANSPORT_FORMAT_LIST = 2049
     ESP_TRANSFORM = 4095
+    # These two are from the range for private use.
+    POST_QUANTUM = 44870
+    KEM_PIECE = 44873
     HIP_MAC = 61505
     HIP_MAC_2 = 61569
     HIP_SIGNATURE_2 = 61633
@@ -54,7 +64,7 @@ class Tag(IntEnum):
 
 
 _KNOWN = frozenset(Tag)
-_REPEATABLE = frozenset({Tag.ECHO_REQUEST_UNSIGNED, Tag.ECHO_RESPONSE_UNSIGNED})
+_REPEATABLE = frozenset({Tag.NOTIFICATION, Tag.ECHO_REQUEST_UNSIGNED, Tag.ECHO_RESPONSE_UNSIGNED})
 _NEGOTIATION = (Tag.DIFFIE_HELLMAN, Tag.HIP_CIPHER, Tag.TRANSPORT_FORMAT_LIST, Tag.ESP_TRANSFORM)
 
 # What each packet must hold before it is signed (RFC 7401 §5.3, RFC 7402 §5.2.1).
@@ -63,6 +73,8 @@ _REQUIRED = {
     PacketType.R1: (Tag.PUZZLE, Tag.DH_GROUP_LIST, Tag.HOST_ID, Tag.HIT_SUITE_LIST, *_NEGOTIATION),
     PacketType.I2: (Tag.ESP_INFO, Tag.SOLUTION, Tag.HIP_MAC, *_NEGOTIATION),
     PacketType.R2: (Tag.ESP_INFO, Tag.HIP_MAC_2),
+    PacketType.UPDATE: (Tag.HIP_MAC,),
+    PacketType.NOTIFY: (Tag.NOTIFICATION,),
     PacketType.CLOSE: (Tag.ECHO_REQUEST_SIGNED, Tag.HIP_MAC),
     PacketType.CLOSE_ACK: (Tag.ECHO_RESPONSE_SIGNED, Tag.HIP_MAC),
 }
@@ -89,7 +101,10 @@ class Packet:
     parameters: tuple[Parameter, ...]
 
     def find(self, tag: Tag) -> Parameter | None:
-        return next((each for each in self.parameters if each.tag == tag), None)
+        for each in self.parameters:
+            if each.tag == tag:
+                return each
+        return None
 
     def parameter(self, tag: Tag) -> Parameter:
         if (found := self.find(tag)) is None:
@@ -112,6 +127,11 @@ class Packet:
 def parameter(tag: int, contents: bytes) -> Parameter:
     unpadded = _TLV.pack(tag, len(contents)) + contents
     return Parameter(tag, contents, unpadded + bytes(-len(unpadded) % 8))
+
+
+def padded_size(length: int) -> int:
+    """That of a parameter whose contents are so long."""
+    return 11 + length - (length + 3) % 8
 
 
 def build(header: Header, parameters: Iterable[Parameter]) -> Packet:
@@ -163,7 +183,7 @@ def parse_parameters(data: bytes) -> tuple[Parameter, ...]:
     start, previous = 0, -1
     while start < len(data):
         tag, length = _TLV.unpack_from(data, start)
-        end = start + 11 + length - (length + 3) % 8
+        end = start + padded_size(length)
         if end > len(data):
             raise HipError(f"parameter {tag} runs past the end of the packet")
         if tag < previous:

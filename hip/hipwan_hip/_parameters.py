@@ -1,7 +1,8 @@
-"""The contents of the parameters that negotiate an association (RFC 7401 §5.2, RFC 7402 §5.1)."""
+"""The contents of the parameters that negotiate and update an association (RFC 7401 §5.2, RFC 7402 §5.1)."""
 
 import struct
 from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 
 from ._error import HipError
@@ -11,6 +12,8 @@ from ._packet import Packet, Parameter, Tag, parameter
 LOWEST_SPI = 256
 
 _ESP_INFO = struct.Struct("!2xHII")  # KEYMAT index, old SPI, new SPI
+_LOCATOR = struct.Struct("!BBBBII16s")  # traffic type, locator type, words, preferred, lifetime, SPI, address
+_FOR_EVER = 0xFFFFFFFF
 
 
 class _ListLayout(NamedTuple):
@@ -35,6 +38,7 @@ _ECHOES: dict[int, Tag] = {
 class EspInfo(NamedTuple):
     keymat_index: int
     spi: int
+    old_spi: int = 0
 
 
 def write_list(tag: Tag, numbers: Iterable[int]) -> Parameter:
@@ -51,7 +55,7 @@ def read_list(packet: Packet, tag: Tag) -> list[int]:
 
 
 def write_esp_info(info: EspInfo) -> Parameter:
-    return parameter(Tag.ESP_INFO, _ESP_INFO.pack(info.keymat_index, 0, info.spi))
+    return parameter(Tag.ESP_INFO, _ESP_INFO.pack(info.keymat_index, info.old_spi, info.spi))
 
 
 def read_esp_info(packet: Packet) -> EspInfo:
@@ -59,11 +63,21 @@ def read_esp_info(packet: Packet) -> EspInfo:
     if len(contents) != _ESP_INFO.size:
         raise HipError("ESP_INFO has the wrong length")
     keymat_index, old_spi, new_spi = _ESP_INFO.unpack(contents)
-    if old_spi:
-        raise HipError("ESP_INFO names an old SPI in a base exchange")
     if new_spi < LOWEST_SPI:
         raise HipError(f"SPI {new_spi} is reserved")
-    return EspInfo(keymat_index, new_spi)
+    return EspInfo(keymat_index, new_spi, old_spi)
+
+
+def read_first_esp_info(packet: Packet) -> EspInfo:
+    if (info := read_esp_info(packet)).old_spi:
+        raise HipError("ESP_INFO names an old SPI in a base exchange")
+    return info
+
+
+def write_locator(address: IPv4Address | IPv6Address, spi: int) -> Parameter:
+    """RFC 8046 §4: one preferred locator of type 1, for signalling and data."""
+    packed = address.packed if address.version == 6 else bytes(10) + b"\xff\xff" + address.packed
+    return parameter(Tag.LOCATOR_SET, _LOCATOR.pack(0, 1, 5, 1, _FOR_EVER, spi, packed))
 
 
 def echo_responses(packet: Packet) -> list[Parameter]:

@@ -3,36 +3,44 @@
 The RFC has one state at a time. Here a new attempt runs beside the standing association, whose SAs stay until
 the new ones carry traffic, so a peer has up to four parts:
 
-    part          begins with               ends with
-    attempt       connect                   R2, the peer's own I2, or close
-    association   R2, or the peer's I2      a newer association, close, or the peer's CLOSE
-    closing       close                     CLOSE_ACK, the peer's CLOSE, silence, or a new exchange
-    closed        the peer's CLOSE          a timeout, or a newer association
+    part          begins with                      ends with
+    attempt       connect, or a rekey that fails   R2, the peer's own I2, close, or for a mere try, silence
+    association   R2, or the peer's I2             a newer association, close, or the peer's CLOSE
+    closing       close                            CLOSE_ACK, the peer's CLOSE, silence, or a new exchange
+    closed        the peer's CLOSE                 a timeout, or a newer association
 
 Every method that takes a packet makes all its checks before its first change.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from secrets import token_bytes
+from ipaddress import IPv4Address, IPv6Address
 
-from ._actions import Action, Closed, Endpoint, Failed, RemoveAll, RemoveInbound, Send
+from ._actions import Action, Closed, Endpoint, Failed, Rekeyed, RemoveAll, RemoveInbound, Send
 from ._agreement import Agreement
+from ._association import Association
+from ._attempt import Attempt
 from ._backoff import Backoff
+from ._closing import LINGER, Closing, Lingering
 from ._error import HipError
 from ._hit import Hit
 from ._identity import PublicIdentity
 from ._inbound import InboundSas, SpiPool
-from ._initiator import Proposal, UnacceptableOfferError, answer_r1, make_i1
-from ._packet import Packet, PacketType, Tag, parameter
+from ._initiator import answer_r1, make_i1
+from ._load import Load
+from ._negotiation import UnacceptableOfferError
+from ._notify import make_notify, read_notify
+from ._packet import Packet, PacketType, Tag
 from ._parameters import echo_responses
+from ._policy import Policy
 from ._responder import Responder
-from ._suites import Policy
+from ._suites import PostQuantum
 
-# How long R2-SENT waits for traffic, and how long CLOSED answers a repeated CLOSE.
+# How long R2-SENT waits for traffic.
 _R2_SENT_TIMEOUT = 10.0
-_CLOSED_TIMEOUT = 30.0
+# Traffic has stopped while a move waits, and the peer may have lost the association with a change of owner.
+_MOVE_PATIENCE = 0.4
 
 
 class State(StrEnum):
@@ -50,45 +58,21 @@ class Local:
     """What all the peers of one host share."""
 
     identity: PublicIdentity
-    policy: Policy
+    policy: Policy | Callable[[Hit], Policy]
     responder: Responder
     spis: SpiPool
+    load: Load
 
 
-@dataclass
-class _Attempt:
-    i1: Send
-    timer: Backoff
-    unanswered_i2s: int
-    proposal: Proposal | None = None
+@dataclass(slots=True)
+class _Unconfirmed:
+    """Our R2, until traffic or an UPDATE shows that it arrived."""
 
-
-@dataclass
-class _Association:
-    agreement: Agreement
-    inbound_spi: int
-    answered: tuple[bytes, Send] | None = None
-    """The MAC of the peer's I2, and our R2, until traffic shows that the R2 arrived."""
-    r2_sent_until: float | None = None
-    retry_at: Endpoint | None = None
+    i2_mac: bytes
+    r2: Send
+    until: float | None
+    retry_at: Endpoint | None
     """Where our own attempt was going, if it gave way to the peer's."""
-
-
-@dataclass
-class _Closing:
-    agreements: list[Agreement]
-    nonce: bytes
-    timer: Backoff
-
-    def packets(self) -> list[Action]:
-        request = parameter(Tag.ECHO_REQUEST_SIGNED, self.nonce)
-        return [each.send(PacketType.CLOSE, [request]) for each in self.agreements]
-
-
-@dataclass(frozen=True)
-class _Closed:
-    agreement: Agreement
-    until: float
 
 
 class Peer:
@@ -97,17 +81,20 @@ class Peer:
         self._hit = hit
         self._inbound = InboundSas(local.spis)
         self._adopted_outbound = False
-        self._attempt: _Attempt | None = None
-        self._association: _Association | None = None
-        self._closing: _Closing | None = None
-        self._closed: _Closed | None = None
+        self._attempt: Attempt | None = None
+        self._association: Association | None = None
+        self._unconfirmed: _Unconfirmed | None = None
+        self._move_overdue_at: float | None = None
+        self._closing: Closing | None = None
+        self._closed: Lingering | None = None
 
     @property
     def state(self) -> State:
         if self._attempt:
             return State.I2_SENT if self._attempt.proposal else State.I1_SENT
         if self._association:
-            return State.ESTABLISHED if self._association.r2_sent_until is None else State.R2_SENT
+            is_waiting = self._unconfirmed and self._unconfirmed.until is not None
+            return State.R2_SENT if is_waiting else State.ESTABLISHED
         if self._closing:
             return State.CLOSING
         return State.CLOSED if self._closed else State.UNASSOCIATED
@@ -119,7 +106,9 @@ class Peer:
     def deadline(self) -> float | None:
         deadlines = (
             self._attempt.timer.deadline if self._attempt else None,
-            self._association.r2_sent_until if self._association else None,
+            self._association.deadline() if self._association else None,
+            self._unconfirmed.until if self._unconfirmed else None,
+            self._move_overdue_at,
             self._closing.timer.deadline if self._closing else None,
             self._closed.until if self._closed else None,
             self._inbound.deadline(),
@@ -129,19 +118,42 @@ class Peer:
     # What the owner asks for, or reports.
 
     def connect(self, remote: Endpoint, now: float) -> list[Action]:
-        if self._attempt and self._attempt.proposal and self._attempt.i1.to == remote:
+        if self._attempt and self._attempt.proposal and self._attempt.remote == remote:
+            self._attempt.owed_at = remote
             return []
-        return self._begin(remote, now)
+        return self._begin(remote, now, owed_at=remote)
+
+    def rekey(self, remote: Endpoint | None, now: float) -> list[Action]:
+        policy, attempt = self._policy, self._attempt
+        if attempt and attempt.proposal:
+            return [] if attempt.proposal.agreement.policy == policy else self._try(attempt.remote, now)
+        if (association := self._updatable) and association.agreement.policy == policy:
+            to = association.agreement.remote
+            return [] if association.rekeying_to else association.rekey(to, None, now)
+        if attempt:
+            return []
+        if not (remote := self._association.agreement.remote if self._association else remote):
+            raise HipError(f"there is no association with {self._hit} to rekey; connect first")
+        return self._try(remote, now)
+
+    def move(self, remote: Endpoint, own: IPv4Address | IPv6Address | None, now: float) -> list[Action]:
+        """This host has the new address `own`, or else the peer seems to have moved to `remote`."""
+        if not own and self._association and self._association.agreement.remote == remote:
+            return []
+        if (association := self._updatable) and association.rekeying_to in (None, remote):
+            self._move_overdue_at = self._move_overdue_at or now + _MOVE_PATIENCE
+            return [] if association.rekeying_to else association.rekey(remote, own, now)
+        # An exchange is tied to both addresses, so one that began at our old address is of no use.
+        return [] if not own and self._attempt and self._attempt.remote == remote else self._try(remote, now)
 
     def close(self, now: float) -> list[Action]:
         if self.state in (State.CLOSING, State.CLOSED) or self.is_blank:
             return []
-        # With an I2 unanswered, the peer may hold either association.
         agreements = self._agreements()
         actions = self._tear_down()
         if not agreements:
             return [*actions, Closed(self._hit)]
-        self._closing = _Closing(agreements, token_bytes(16), Backoff(now))
+        self._closing = Closing(agreements, Backoff(now))
         return actions + self._closing.packets()
 
     def adopt(self, inbound: Sequence[int], outbound: int | None) -> None:
@@ -151,10 +163,13 @@ class Peer:
     def forget(self) -> None:
         self._inbound.clear()
 
-    def traffic_seen(self, spi: int, now: float) -> None:
+    def traffic_seen(self, spi: int, now: float) -> list[Action]:
         self._inbound.traffic_seen(spi, now)
-        if self._association and self._association.inbound_spi == spi:
-            self._association = _Association(self._association.agreement, spi)
+        if not self._association:
+            return []
+        if self._association.inbound_spi == spi:
+            self._unconfirmed = None
+        return self._after_update(self._association.traffic_seen(spi, now), now)
 
     # What the peer sends.
 
@@ -167,85 +182,87 @@ class Peer:
             case PacketType.I2:
                 return self._on_i2(packet, source, now)
             case PacketType.R2:
-                return self._on_r2(packet)
+                return self._on_r2(packet, now)
+            case PacketType.UPDATE:
+                return self._on_update(packet, source, now)
+            case PacketType.NOTIFY:
+                self._local.load.count_notify(self._policy, now)
+                return list(read_notify(packet, next((each.peer for each in self._agreements()), None)))
             case PacketType.CLOSE:
                 return self._on_close(packet, source, now)
             case PacketType.CLOSE_ACK:
                 return self._on_close_ack(packet)
 
     def _on_i1(self, i1: Packet, source: Endpoint, now: float) -> list[Action]:
-        # The lesser HIT stays the initiator (§6.7), but only until its own I1 has once gone unanswered:
-        # attempts never end, and its I1s may have no way through a NAT.
+        # The lesser HIT stays the initiator (§6.7), but only while its own I1 went to the same place and has
+        # not yet gone unanswered: attempts never end, and its I1s may have no way through a NAT.
         attempt = self._attempt
-        if attempt and not attempt.proposal and not attempt.timer.repeats and self._is_lesser:
+        is_fresh = attempt and not attempt.proposal and not attempt.timer.repeats and attempt.remote == source
+        if is_fresh and self._is_lesser:
             return []
-        return [self._local.responder.answer_i1(i1, source, now)]
+        return [self._local.responder.answer_i1(i1, source, self._policy, now)]
 
     def _on_r1(self, r1: Packet, now: float) -> list[Action]:
         attempt, local = self._attempt, self._local
-        if not attempt or attempt.proposal:
+        if not attempt or not attempt.takes(r1):
             raise self._unexpected(r1)
         try:
-            proposal = answer_r1(r1, local.identity, attempt.i1.to, local.policy, local.spis.pick())
+            proposal = answer_r1(r1, local.identity, attempt.remote, self._policy, local.spis.pick())
         except UnacceptableOfferError as error:
-            return [Failed(self._hit, str(error))]
-        attempt.proposal = proposal
-        # A peer too busy to answer in time must not be given new work at the same pace.
-        attempt.timer = Backoff(now, doublings=attempt.unanswered_i2s)
+            notify = make_notify(local.identity, self._hit, attempt.remote, error.notice)
+            return [Failed(self._hit, str(error), refused=True), notify]
+        attempt.propose(proposal, now)
+        self._freeze()
         return [*self._install_inbound(proposal.agreement, proposal.spi), proposal.i2]
 
     def _on_i2(self, i2: Packet, source: Endpoint, now: float) -> list[Action]:
-        standing = self._association
-        if standing and standing.answered:
-            mac, r2 = standing.answered
-            # From a new address, the repeat is refused below, and the next exchange learns that address.
-            if i2[Tag.HIP_MAC] == mac and source == r2.to:
-                standing.agreement.verify(i2)
-                return [r2]
+        # From a new address, a repeat is refused below, and the next exchange learns that address.
+        last = self._unconfirmed
+        if self._association and last and i2[Tag.HIP_MAC] == last.i2_mac and source == last.r2.to:
+            self._association.agreement.verify(i2)
+            return [last.r2]
 
-        accepted = self._local.responder.answer_i2(i2, source, self._local.spis.pick(), now)
+        accepted = self._local.responder.answer_i2(i2, source, self._policy, self._local.spis.pick(), now)
         if self.state is State.I2_SENT and self._is_lesser:
             return []  # §6.9, step 5: the peer will answer our I2 instead.
-        agreement = accepted.agreement
-        actions = self._install_inbound(agreement, accepted.inbound_spi)
-        self._associate(
-            _Association(
-                agreement,
-                accepted.inbound_spi,
-                answered=(i2[Tag.HIP_MAC], accepted.r2),
-                r2_sent_until=now + _R2_SENT_TIMEOUT,
-                retry_at=self._attempt.i1.to if self._attempt else standing.retry_at if standing else None,
-            )
-        )
+        agreement, spis = accepted.agreement, (accepted.inbound_spi, accepted.outbound_spi)
+        retry_at = self._attempt.owed_at if self._attempt else last.retry_at if last else None
         # The I2 proves that the peer has its inbound SA, so outbound can switch at once.
-        return [
-            *actions,
-            agreement.install_outbound(accepted.outbound_spi),
-            accepted.r2,
-            agreement.established(accepted.inbound_spi, accepted.outbound_spi),
-        ]
+        actions = self._install_inbound(agreement, accepted.inbound_spi) + self._associate(
+            agreement, spis, now
+        )
+        self._unconfirmed = _Unconfirmed(i2[Tag.HIP_MAC], accepted.r2, now + _R2_SENT_TIMEOUT, retry_at)
+        return [*actions, accepted.r2, agreement.established(*spis)]
 
-    def _on_r2(self, r2: Packet) -> list[Action]:
+    def _on_r2(self, r2: Packet, now: float) -> list[Action]:
         if not self._attempt or not (proposal := self._attempt.proposal):
             raise self._unexpected(r2)
-        outbound_spi = proposal.check_r2(r2)
-        agreement = proposal.agreement
-        self._associate(_Association(agreement, proposal.spi))
-        return [agreement.install_outbound(outbound_spi), agreement.established(proposal.spi, outbound_spi)]
+        agreement, spis = proposal.agreement, (proposal.spi, proposal.check_r2(r2))
+        actions = [*self._associate(agreement, spis, now), agreement.established(*spis)]
+        if self._association and agreement.post_quantum is not PostQuantum.OFF:
+            actions += self._association.rekey(agreement.remote, None, now)
+        return actions
+
+    def _on_update(self, update: Packet, source: Endpoint, now: float) -> list[Action]:
+        if not (association := self._updatable):
+            raise self._unexpected(update)
+        actions = association.receive(update, source, now)
+        self._unconfirmed = None
+        return self._after_update(actions, now)
 
     def _on_close(self, close: Packet, source: Endpoint, now: float) -> list[Action]:
         candidates = self._agreements() + (self._closing.agreements if self._closing else [])
         agreement = self._authenticate(close, candidates + ([self._closed.agreement] if self._closed else []))
-        ack = replace(agreement.send(PacketType.CLOSE_ACK, echo_responses(close)), to=source)
+        ack = agreement.send(PacketType.CLOSE_ACK, echo_responses(close), to=source)
         if self._closed and agreement is self._closed.agreement:
             return [ack]
 
         attempt = self._attempt
         actions = [*([] if self._closing else self._tear_down()), ack, Closed(self._hit)]
-        self._closing, self._closed = None, _Closed(agreement, now + _CLOSED_TIMEOUT)
-        if attempt and not (attempt.proposal and attempt.proposal.agreement is agreement):
+        self._closing, self._closed = None, Lingering(agreement, now + LINGER)
+        if attempt and attempt.owed_at and not (attempt.proposal and attempt.proposal.agreement is agreement):
             # It was an older association that the peer closed; the one that we asked for is still owed.
-            actions += self._begin(attempt.i1.to, now)
+            actions += self.connect(attempt.owed_at, now)
         return actions
 
     def _on_close_ack(self, ack: Packet) -> list[Action]:
@@ -261,33 +278,53 @@ class Peer:
         actions: list[Action] = [RemoveInbound(self._hit, spi) for spi in self._inbound.expire(now)]
         if self._attempt and self._attempt.timer.deadline <= now:
             actions += self._repeat_attempt(self._attempt, now)
-        if (standing := self._association) and (until := standing.r2_sent_until) is not None and until <= now:
-            standing.r2_sent_until = None
+        if self._association:
+            actions += self._tend_association(self._association, now)
+        if (last := self._unconfirmed) and last.until is not None and last.until <= now:
+            last.until = None
             # Without traffic, the I2 that we gave way to may be from an exchange that its sender gave up.
-            if standing.retry_at:
-                actions += self._begin(standing.retry_at, now)
+            if last.retry_at:
+                actions += self.connect(last.retry_at, now)
         if self._closing and self._closing.timer.deadline <= now:
             actions += self._repeat_close(self._closing, now)
         if self._closed and self._closed.until <= now:
             self._closed = None
         return actions
 
-    def _repeat_attempt(self, attempt: _Attempt, now: float) -> list[Action]:
-        remote, unanswered = attempt.i1.to, attempt.timer.is_last_try
-        if attempt.proposal and unanswered:
-            # The responder may have restarted, and would then never accept this I2.
-            failed = Failed(self._hit, f"no R2 came from {remote}")
-            return [failed, *self._begin(remote, now, attempt.unanswered_i2s + 1)]
-        attempt.timer.repeat(now)
-        if attempt.proposal:
-            return [attempt.proposal.i2]
-        return (
-            [Failed(self._hit, f"no usable R1 came from {remote}"), attempt.i1]
-            if unanswered
-            else [attempt.i1]
-        )
+    def _tend_association(self, association: Association, now: float) -> list[Action]:
+        actions: list[Action] = []
+        agreement, to = association.agreement, association.rekeying_to
+        if self._move_overdue_at is not None and self._move_overdue_at <= now:
+            self._move_overdue_at = None
+            actions += self._try(to, now) if to else []
+        if (deadline := association.deadline()) is None or now < deadline:
+            return actions
+        if not to:
+            association.renew_lifetime(now)
+            return actions + self.rekey(None, now)
+        if (repeated := association.repeat(now)) is not None:
+            return actions + repeated
+        self._freeze()
+        actions.append(Failed(self._hit, f"no answer to an UPDATE came from {to}"))
+        # A responder's peer may have left its address for good, and will be back by itself.
+        start_over = self.connect if agreement.initiated else self._try
+        return actions + start_over(agreement.remote, now)
 
-    def _repeat_close(self, closing: _Closing, now: float) -> list[Action]:
+    def _repeat_attempt(self, attempt: Attempt, now: float) -> list[Action]:
+        if not attempt.timer.is_last_try:
+            attempt.timer.repeat(now)
+            return [attempt.proposal.i2 if attempt.proposal else self._i1(attempt.remote)]
+        if attempt.proposal:
+            # The responder may have restarted, and would then never accept this I2.
+            again = self._begin(attempt.remote, now, attempt.owed_at, attempt.unanswered_i2s + 1)
+            return [Failed(self._hit, f"no R2 came from {attempt.remote}"), *again]
+        failed = Failed(self._hit, f"no usable R1 came from {attempt.remote}")
+        if attempt.is_try:
+            return [failed, *self._end_try(attempt, now)]
+        attempt.timer.repeat(now)
+        return [failed, self._i1(attempt.remote)]
+
+    def _repeat_close(self, closing: Closing, now: float) -> list[Action]:
         if closing.timer.is_last_try:
             self._closing = None
             return [Closed(self._hit)]
@@ -297,30 +334,70 @@ class Peer:
     # Steps that the transitions share.
 
     @property
+    def _policy(self) -> Policy:
+        policy = self._local.policy
+        return policy if isinstance(policy, Policy) else policy(self._hit)
+
+    @property
     def _is_lesser(self) -> bool:
         return self._local.identity.hit < self._hit
 
-    def _begin(self, remote: Endpoint, now: float, unanswered_i2s: int = 0) -> list[Action]:
-        i1 = make_i1(self._local.identity.hit, self._hit, remote, self._local.policy)
-        self._attempt, self._closing = _Attempt(i1, Backoff(now), unanswered_i2s), None
+    @property
+    def _updatable(self) -> Association | None:
+        association = self._association
+        if association and not association.is_frozen and association.agreement.is_allowed_by(self._policy):
+            return association
+        return None
+
+    def _begin(
+        self, remote: Endpoint, now: float, owed_at: Endpoint | None, unanswered_i2s: int = 0
+    ) -> list[Action]:
+        if self._hit == self._local.identity.hit:
+            raise HipError(f"{self._hit} is this host's own HIT; a host cannot connect to itself")
+        self._attempt, self._closing = Attempt(remote, Backoff(now), owed_at, unanswered_i2s), None
+        if self._unconfirmed and owed_at:
+            self._unconfirmed.retry_at = None
+        return [self._i1(remote)]
+
+    def _i1(self, remote: Endpoint) -> Send:
+        return make_i1(self._local.identity.hit, self._hit, remote, self._policy)
+
+    def _try(self, remote: Endpoint, now: float) -> list[Action]:
+        return self._begin(remote, now, self._attempt.owed_at if self._attempt else None)
+
+    def _end_try(self, attempt: Attempt, now: float) -> list[Action]:
+        self._attempt = None
+        return self.connect(attempt.owed_at, now) if attempt.owed_at else []
+
+    def _after_update(self, actions: list[Action], now: float) -> list[Action]:
+        if any(isinstance(action, Rekeyed) for action in actions):
+            self._move_overdue_at = None
+            if self._attempt and self._attempt.is_try:
+                actions += self._end_try(self._attempt, now)
+        return actions
+
+    def _freeze(self) -> None:
+        self._move_overdue_at = None
         if self._association:
-            self._association.retry_at = None
-        return [i1]
+            self._association.freeze()
 
     def _install_inbound(self, agreement: Agreement, spi: int) -> list[Action]:
+        if not agreement.may_carry_traffic:
+            return []
         surplus = self._inbound.add(spi, self._association.inbound_spi if self._association else None)
         return [*(RemoveInbound(self._hit, each) for each in surplus), agreement.install_inbound(spi)]
 
-    def _associate(self, association: _Association) -> None:
+    def _associate(self, agreement: Agreement, spis: tuple[int, int], now: float) -> list[Action]:
         self._local.responder.void_puzzles(self._hit)
-        self._association = association
-        self._attempt = self._closing = self._closed = None
+        self._association = Association(agreement, self._inbound, spis, now)
+        self._attempt = self._unconfirmed = self._move_overdue_at = self._closing = self._closed = None
+        return [agreement.install_outbound(spis[1])] if agreement.may_carry_traffic else []
 
     def _tear_down(self) -> list[Action]:
         self._local.responder.void_puzzles(self._hit)
         self._inbound.clear()
         self._adopted_outbound = False
-        self._attempt = self._association = None
+        self._attempt = self._association = self._unconfirmed = self._move_overdue_at = None
         return [RemoveAll(self._hit)]
 
     def _agreements(self) -> list[Agreement]:

@@ -12,10 +12,10 @@ from ._identity import (
     require_strength,
     signature_size,
 )
-from ._packet import NULL_HIT, Packet, PacketType, Tag, frame, parameter, parse
+from ._packet import MAX_PACKET_SIZE, NULL_HIT, Packet, PacketType, Tag, frame, padded_size, parameter, parse
 
-# A responder offers one R1 for each Diffie-Hellman group at a time.
-_R1_SIGNATURES_KEPT = 16
+# A responder offers one R1 at a time for each policy and Diffie-Hellman group.
+_R1_SIGNATURES_KEPT = 64
 
 
 class Signer:
@@ -62,9 +62,14 @@ def authenticate_sender(packet: Packet, host_id: bytes) -> PublicIdentity:
     return identity
 
 
-def require_room_for_signature(packet: Packet, identity: PublicIdentity) -> None:
+def signature_parameter_size(identity: PublicIdentity) -> int:
+    return padded_size(2 + signature_size(identity))
+
+
+def require_room_for_signature(packet: bytes, identity: PublicIdentity) -> None:
     """A peer chooses how much is echoed, and must not be able to make the `Signer` fail."""
-    packet.adding(parameter(_signature_tag(packet), bytes(2 + signature_size(identity)))).encode()
+    if (size := len(packet) + signature_parameter_size(identity)) > MAX_PACKET_SIZE:
+        raise HipError(f"a packet of {size} bytes is longer than HIP's {MAX_PACKET_SIZE}")
 
 
 def _signature_tag(packet: Packet) -> Tag:

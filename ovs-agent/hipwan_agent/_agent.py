@@ -35,6 +35,7 @@ from hipwan_channel import (
     Question,
     Redial,
     Refusal,
+    RekeyTunnel,
     Report,
     Welcome,
     Wiring,
@@ -112,7 +113,7 @@ class Agent:
         target = bridge.target_of(call.remote, port)
         desk = Desk(self._switch, self._backend, connection)
         try:
-            self._set_controller(connection)
+            self._set_controller(call)
             await bridge.point_at(target, metered=self._is_metered)
             if self._is_metered:
                 # Open vSwitch would take minutes to notice that its old connection is dead, or to try again.
@@ -123,9 +124,9 @@ class Agent:
             desk.close()
             self._set_controller(None)
 
-    def _set_controller(self, connection: Connection | None) -> None:
-        self._controller, self._reported = connection, None
-        self._switch.set_controller(connection)
+    def _set_controller(self, call: Call | None) -> None:
+        self._controller, self._reported = call.connection if call else None, None
+        self._switch.set_controller(call)
         self._changed.set()
 
     def _hello(self, call: Call) -> Hello:
@@ -144,6 +145,8 @@ class Agent:
                 await self._switch.keyring.carry_out(message)
             case Redial():
                 self._switch.redial(message.peer)
+            case RekeyTunnel():
+                self._switch.keeper.rekey([message.peer])
             case Configure():
                 error = await self._configure(message.wiring, target)
                 controller.send(Configured(serial=message.serial, error=error))
@@ -178,6 +181,7 @@ class Agent:
                 spoofed=self._switch.spoofed,
             )
             sas = await self._backend.sas()
+            self._switch.keeper.note_usage(sas)
             report = replace(self._switch.report(), revision=self._revision, drops=drops)
             if beat := time.monotonic() >= next_beat:
                 next_beat = time.monotonic() + HEARTBEAT_INTERVAL

@@ -4,6 +4,7 @@ import re
 import socket
 import time
 from collections import defaultdict
+from dataclasses import replace
 
 from hipwan_agent._backends.interface import Backend
 from hipwan_agent._backends.mtu import payload_mtu
@@ -26,18 +27,24 @@ async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFa
 
     def tunnel_facts(tunnel: Tunnel) -> TunnelFacts:
         last = switch.keyring.exchanges.get(tunnel.hit) or Exchange()
-        keyed_at = switch.keyring.keyed_at.get(tunnel.hit)
-        return TunnelFacts(
+        facts = TunnelFacts(
             peer=tunnel.peer,
             alive=tunnel.hit in alive,
             traffic=traffic[tunnel.ofport],
             outbound_spi=spis.get(tunnel.number),
-            cipher=last.cipher,
-            key_age_ms=None if keyed_at is None else int(1000 * (time.monotonic() - keyed_at)),
             exchange_round_trip_us=None if last.round_trip is None else int(1e6 * last.round_trip),
-            remote=str(last.remote) if last.remote else None,
-            mtu=_mtu(last.remote, last.cipher, backend.datapath) if last.remote and last.cipher else None,
             last_error=errors.get(tunnel.hit),
+        )
+        if (keys := last.keys) is None:
+            return facts
+        return replace(
+            facts,
+            cipher=keys.cipher.value,
+            dh_group=keys.dh_group,
+            post_quantum=keys.post_quantum,
+            key_age_ms=int(1000 * (time.monotonic() - keys.installed_at)),
+            remote=str(keys.remote),
+            mtu=_mtu(keys.remote, keys.cipher, backend.datapath),
         )
 
     gates = defaultdict(list)
@@ -69,7 +76,7 @@ async def _traffic() -> dict[int, Traffic]:
     return traffic
 
 
-def _mtu(remote: Endpoint, cipher: str, datapath: Datapath) -> int | None:
+def _mtu(remote: Endpoint, cipher: EspCipher, datapath: Datapath) -> int | None:
     """By the kernel's route to the peer. Connecting a UDP socket sends nothing."""
     six = remote.address.version == 6
     try:
@@ -80,6 +87,4 @@ def _mtu(remote: Endpoint, cipher: str, datapath: Datapath) -> int | None:
             )
     except OSError:
         return None
-    return payload_mtu(
-        path, version=remote.address.version, cipher=EspCipher(cipher.lower()), datapath=datapath
-    )
+    return payload_mtu(path, version=remote.address.version, cipher=cipher, datapath=datapath)

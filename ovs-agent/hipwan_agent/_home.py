@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,8 @@ from hipwan_hip import HipError, PrivateIdentity
 _log = logging.getLogger(__name__)
 _FORMAT = 1
 _T = TypeVar("_T")
+
+Addresses = tuple[IPv4Address | IPv6Address, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +46,7 @@ class SavedProgram:
 @dataclass(frozen=True, kw_only=True)
 class _Answer:
     name: str
-    address: IPv4Address
+    address: IPv4Address | IPv6Address
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,12 +101,15 @@ class Home:
     def save_program(self, program: SavedProgram) -> None:
         _write_cache(self._program, program)
 
-    def addresses(self) -> dict[str, IPv4Address]:
+    def addresses(self) -> dict[str, Addresses]:
         saved = _read_cache(_Answers, self._addresses)
-        return {answer.name: answer.address for answer in saved.answers} if saved else {}
+        addresses: dict[str, Addresses] = {}
+        for answer in saved.answers if saved else ():
+            addresses[answer.name] = (*addresses.get(answer.name, ()), answer.address)
+        return addresses
 
-    def save_addresses(self, addresses: Mapping[str, IPv4Address]) -> None:
-        answers = (_Answer(name=name, address=address) for name, address in sorted(addresses.items()))
+    def save_addresses(self, addresses: Mapping[str, Addresses]) -> None:
+        answers = (_Answer(name=name, address=each) for name in sorted(addresses) for each in addresses[name])
         _write_cache(self._addresses, _Answers(answers=tuple(answers)))
 
     @contextmanager

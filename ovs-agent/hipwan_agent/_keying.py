@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 
-from hipwan_agent._backends.interface import Backend, BackendError
+from hipwan_agent._backends.interface import Backend, BackendError, MissingCipherError
+from hipwan_agent._routes import Address, source_towards
 from hipwan_agent._throttle import Throttle
 from hipwan_channel import (
     Dial,
@@ -15,16 +16,22 @@ from hipwan_channel import (
     HipReceived,
     InstallSa,
     Keying,
+    KeyingNews,
+    Moved,
+    NoteMismatch,
     Order,
+    Protection,
     RemoveAllSas,
     RemoveInboundSa,
     RunningSas,
     SaUsed,
     SendHip,
+    Terms,
     Tunnel,
 )
 from hipwan_hip import (
     Endpoint,
+    EspCipher,
     EspSuite,
     HipError,
     PacketType,
@@ -37,48 +44,88 @@ from hipwan_hip import (
 _log = logging.getLogger(__name__)
 
 _FIRST_USE_POLL = 0.25
+# An attempt that goes on repeats its complaint sooner than this.
+_MISMATCH_LIFE = 30.0
 
-Owner = Callable[[Grant | Dial | HipReceived | SaUsed], None]
+Owner = Callable[[Grant | KeyingNews], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunningKeys:
+    """What may be told of an outbound SA."""
+
+    cipher: EspCipher
+    dh_group: str | None
+    identity: str | None
+    post_quantum: bool
+    local: Address | None
+    remote: Endpoint
+    installed_at: float
 
 
 @dataclass
 class Exchange:
-    """What may be told of the last base exchange with a peer."""
+    """What this agent has seen of the keying with a peer."""
 
-    cipher: str | None = None
-    remote: Endpoint | None = None
+    keys: RunningKeys | None = None
     i1_sent_at: float | None = None
     round_trip: float | None = None
     """From I1 to R1. Only the end that dialled knows it."""
+    mismatch: tuple[str, float] | None = None
 
 
 class Keyring:
-    def __init__(self, identity: PrivateIdentity, backend: Backend) -> None:
+    """`on_need` is told when a keyed tunnel may be waiting for the owner."""
+
+    def __init__(self, identity: PrivateIdentity, backend: Backend, on_need: Callable[[], None]) -> None:
         self._hit = identity.hit
         self._signer = Signer(identity)
         self._backend = backend
+        self._on_need = on_need
         self._numbers: Mapping[IPv6Address, int] = {}
+        self._hits: Mapping[int, IPv6Address] = {}
+        self._terms: Mapping[IPv6Address, Protection] = {}
+        self._lacking: tuple[str, ...] = ()
         self.throttle = Throttle()
-        self.keyed_at: dict[IPv6Address, float] = {}
         self.exchanges: Mapping[IPv6Address, Exchange] = {}
+        self.needed_at = float("-inf")
         self._turn = asyncio.Lock()
         self._owner: Owner | None = None
         self._epoch = 0
         self._unused: dict[tuple[int, int], IPv6Address] = {}
         self._has_unused = asyncio.Event()
 
-    def set_peers(self, tunnels: Iterable[Tunnel]) -> None:
+    def set_peers(self, tunnels: Collection[Tunnel]) -> None:
         self._numbers = {tunnel.hit: tunnel.number for tunnel in tunnels}
-        self.keyed_at = {hit: at for hit, at in self.keyed_at.items() if hit in self._numbers}
+        self._hits = {tunnel.number: tunnel.hit for tunnel in tunnels}
         self.exchanges = {hit: self.exchanges.get(hit) or Exchange() for hit in self._numbers}
         self.throttle.keep_only(self._numbers)
+        before, self._terms = self._terms, {tunnel.hit: tunnel.protection for tunnel in tunnels}
+        for peer, protection in self._terms.items():
+            if protection != before.get(peer):
+                self.tell(Terms(peer=peer, protection=protection, lacking=self._lacking))
+
+    def hit_of(self, number: int) -> IPv6Address | None:
+        return self._hits.get(number)
+
+    def keys(self) -> dict[IPv6Address, RunningKeys]:
+        """Those that this agent has installed."""
+        return {peer: exchange.keys for peer, exchange in self.exchanges.items() if exchange.keys}
+
+    @property
+    def keyed_at(self) -> dict[IPv6Address, float]:
+        return {peer: keys.installed_at for peer, keys in self.keys().items()}
+
+    def mismatches(self) -> dict[IPv6Address, str]:
+        since = time.monotonic() - _MISMATCH_LIFE
+        return {p: e.mismatch[0] for p, e in self.exchanges.items() if e.mismatch and e.mismatch[1] > since}
 
     async def grant(self, owner: Owner) -> None:
         """Give keying to `owner` under a new epoch, which voids every order still on its way."""
         async with self._turn:
             self.withdraw()
             installed = await self._backend.sas()
-        hits = {number: hit for hit, number in self._numbers.items()}
+        hits = self._hits
         inbound: dict[int, list[int]] = {sa.peer: [] for sa in installed if sa.peer in hits}
         for sa in installed:
             if sa.inbound and sa.peer in hits:
@@ -89,6 +136,8 @@ class Keyring:
         )
         self._owner = owner
         owner(Grant(epoch=self._epoch, sas=tuple(sas)))
+        for peer, protection in self._terms.items():
+            owner(Terms(peer=peer, protection=protection, lacking=self._lacking))
         for sa in installed:
             if sa.inbound and sa.packets and sa.peer in hits:
                 owner(SaUsed(peer=hits[sa.peer], spi=sa.spi))
@@ -113,12 +162,24 @@ class Keyring:
             exchange = self.exchanges[header.sender]
             if header.type is PacketType.R1 and exchange.i1_sent_at is not None:
                 exchange.round_trip, exchange.i1_sent_at = time.monotonic() - exchange.i1_sent_at, None
+            if exchange.keys and header.type in (PacketType.I1, PacketType.UPDATE):
+                self._note_need()
             self._owner(HipReceived(packet=packet, address=source.address, port=source.port))
 
     def dial(self, peer: IPv6Address, endpoint: Endpoint) -> None:
-        if self._owner and peer in self._numbers:
+        if peer in self._numbers:
             self.throttle.trust(peer, endpoint.address)
-            self._owner(Dial(peer=peer, address=endpoint.address, port=endpoint.port))
+            self.tell(Dial(peer=peer, address=endpoint.address, port=endpoint.port))
+
+    def tell(self, news: KeyingNews) -> None:
+        if self._owner:
+            self._owner(news)
+            if isinstance(news, Moved):
+                self._note_need()
+
+    async def drop(self, peer: IPv6Address) -> None:
+        async with self._turn:
+            await self._obey(RemoveAllSas(peer=peer))
 
     async def carry_out(self, keying: Keying) -> None:
         """An order that fails leaves the keying without an owner, until it is granted anew."""
@@ -148,6 +209,10 @@ class Keyring:
             if not self._unused:
                 self._has_unused.clear()
 
+    def _note_need(self) -> None:
+        self.needed_at = time.monotonic()
+        self._on_need()
+
     async def _obey(self, order: Order) -> None:
         if isinstance(order, SendHip):
             if (header := peek(order.packet)).receiver in self._numbers:
@@ -158,27 +223,44 @@ class Keyring:
         # An order for a peer that has just left the wiring is late, not wrong.
         if (number := self._numbers.get(order.peer)) is None:
             return
+        exchange = self.exchanges[order.peer]
         match order:
             case InstallSa():
-                await self._install(number, order)
+                await self._install(number, order, exchange)
             case RemoveInboundSa():
                 await self._backend.remove_inbound(number, order.spi)
             case RemoveAllSas():
                 await self._backend.remove_all(number)
+                exchange.keys = None
+            case NoteMismatch():
+                exchange.mismatch = order.reason, time.monotonic()
 
-    async def _install(self, number: int, order: InstallSa) -> None:
+    async def _install(self, number: int, order: InstallSa, exchange: Exchange) -> None:
         sa = SecurityAssociation(
             order.spi, EspSuite(order.suite), order.encryption_key, order.authentication_key
         )
         remote = Endpoint(order.address, order.port)
         if order.inbound:
-            await self._backend.install_inbound(number, sa, remote)
+            try:
+                await self._backend.install_inbound(number, sa, remote)
+            except MissingCipherError:
+                # The next owner will not offer it.
+                self._lacking += (sa.cipher.value,)
+                raise
             self._unused[number, order.spi] = order.peer
             self._has_unused.set()
-        else:
-            await self._backend.install_outbound(number, sa, remote)
-            self.keyed_at[order.peer] = time.monotonic()
-            self.throttle.trust(order.peer, order.address)
-            if exchange := self.exchanges.get(order.peer):
-                # The key ends in four bytes of salt (RFC 4106 §8.1).
-                exchange.cipher, exchange.remote = f"AES-{8 * (len(order.encryption_key) - 4)}-GCM", remote
+            return
+        # Looked up first, so that an address which changes meanwhile shows as a move.
+        local = source_towards(order.address)
+        await self._backend.install_outbound(number, sa, remote)
+        self.throttle.trust(order.peer, order.address)
+        exchange.mismatch = None
+        exchange.keys = RunningKeys(
+            cipher=sa.cipher,
+            dh_group=order.dh_group,
+            identity=order.identity,
+            post_quantum=order.post_quantum,
+            local=local,
+            remote=remote,
+            installed_at=time.monotonic(),
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from hipwan_agent._keying import Keyring
-from hipwan_channel import Dial, Grant, HipReceived, Keying, SaUsed, Tunnel
+from hipwan_channel import Grant, Keying, KeyingNews, Tunnel
 from hipwan_hip import PublicIdentity
 from hipwan_keying import Keyer
 
@@ -24,7 +24,7 @@ class OwnKeying:
         if self._keyer:
             self._keyer.set_peers(self._tunnels)
 
-    def hear(self, message: Grant | Dial | HipReceived | SaUsed) -> None:
+    def hear(self, message: Grant | KeyingNews) -> None:
         if isinstance(message, Grant):
             self.resign()
             self._keyer = Keyer(self._switch, self._identity, message, self._orders.put_nowait)

@@ -9,27 +9,24 @@ from typing import NoReturn
 
 from hipwan_agent import _mac_watch
 from hipwan_agent._backends.interface import Backend, Peer, port_name
+from hipwan_agent._dialling import Call
 from hipwan_agent._guarding import Guarding
 from hipwan_agent._home import Home, Membership
 from hipwan_agent._hub_choice import Choice, HubChoice
-from hipwan_agent._keying import Keyring, Owner
 from hipwan_agent._ovs import bridge, flows
 from hipwan_agent._ovs.database import Row, watch
-from hipwan_agent._own_keying import OwnKeying
 from hipwan_agent._ports import Ports
-from hipwan_agent._resolving import Resolver
 from hipwan_agent._routing import Routing
 from hipwan_agent._saved_flows import SavedFlows
-from hipwan_agent._tunnels import Tunnels
-from hipwan_channel import Complaint, Connection, LocalTable, Report, Tunnel, Wiring
-from hipwan_hip import Endpoint, PrivateIdentity
+from hipwan_agent._tunnel_keeper import TunnelKeeper
+from hipwan_channel import Complaint, Connection, LocalTable, Report, Wiring
+from hipwan_hip import PrivateIdentity
 
 _TICK, _QUICK_TICK = 0.5, 0.05
 _QUICK_FOR = 0.5
 _REPAIR_INTERVAL, _SLOWEST_REPAIR = 5.0, 30.0
 # A change of link may be Open vSwitch restarting. Looking waits until a failover would be over.
 _REPAIR_DELAY = 0.5
-_REGRANT_PAUSE = 1.0
 _AUTONEGOTIATION = 5.0
 
 
@@ -44,7 +41,6 @@ class Switch:
         backend: Backend,
         on_change: Callable[[], None],
     ) -> None:
-        self.keyring = Keyring(identity, backend)
         self.guarding = Guarding(membership.name, self._follow_gates)
         self.saved_flows = SavedFlows(home, backend.datapath)
         self.spoofed = 0
@@ -53,15 +49,17 @@ class Switch:
         self._backend = backend
         self._on_change = on_change
         self._ports = Ports(home, backend, identity.hit)
-        self._own_keying = OwnKeying(membership.name, identity.public, self.keyring)
+        self.keeper = TunnelKeeper(
+            membership.name, home, identity, backend, self._ports.lifelines, self._stir
+        )
+        self.keeper.custody.set_edge(edge=bool(self.wiring and self.wiring.edge_keying))
+        self.keyring = self.keeper.keyring
         self._routing = Routing()
-        self._tunnels = Tunnels()
+        self._tunnels = self.keeper.tunnels
         self._hub_choice = HubChoice()
         self._hubs = self.wiring.hubs if self.wiring else ()
         self._written_choice: Choice | None = None
         self._controller: Connection | None = None
-        self._keying_by: Connection | None = None
-        self._granted_at = float("-inf")
         self._interfaces: Mapping[str, Row] | None = None
         self._carrier: set[int] = set()
         self._mac_complaints: tuple[Complaint, ...] = ()
@@ -70,8 +68,6 @@ class Switch:
         self._stirred = asyncio.Event()
         self._suspicious = asyncio.Event()
         self._rewiring = False
-        self._edge_keying = bool(self.wiring and self.wiring.edge_keying)
-        self._resolver = Resolver(home)
 
     @property
     def wiring(self) -> Wiring | None:
@@ -79,7 +75,7 @@ class Switch:
 
     @property
     def keys_itself(self) -> bool:
-        return self._keying_by is None
+        return self.keeper.custody.is_own
 
     @property
     def carrier(self) -> Collection[int]:
@@ -91,7 +87,7 @@ class Switch:
 
     async def start(self) -> None:
         """Join what is running, or after a boot build it again from the saved plan."""
-        await self._backend.attach(self.keyring.relay)
+        await self._backend.attach(self.keyring.relay, self.keeper.roaming.follow)
         await bridge.create(self._home, self._backend.datapath, self._membership.datapath_id)
         self._follow_wiring()
         await self._repair()
@@ -106,25 +102,21 @@ class Switch:
             self.guarding.hand_over(),
             self._routing.work(),
             self._routing.tend_neighbours(),
-            self._own_keying.work(),
-            self.keyring.report_first_use(),
         ):
             tasks.create_task(work)
+        self.keeper.run(tasks)
 
     def note_controller_at(self, address: IPv4Address | IPv6Address) -> None:
         self._ports.lifelines["the controller's address"] = address
 
-    def set_controller(self, controller: Connection | None) -> None:
-        self._controller = controller
-        if self._keying_by is not None:
-            self.keyring.withdraw()
+    def set_controller(self, call: Call | None) -> None:
+        self._controller = call.connection if call else None
+        self.keeper.set_call(call)
         self._stir()
 
     async def rewire(self, wiring: Wiring) -> None:
-        self._edge_keying, self._rewiring = wiring.edge_keying, True
-        if wiring.edge_keying and self._keying_by:
-            self.keyring.withdraw()
-        self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
+        self._rewiring = True
+        self.keeper.expect(wiring)
         self._ports.eager = self._tunnels.eager(time.monotonic())
         # A gateway that goes needs its port for a last router advertisement.
         self._routing.set_gateways(wiring.gateways)
@@ -176,9 +168,7 @@ class Switch:
 
     def _follow_wiring(self) -> None:
         if wiring := self.wiring:
-            self.keyring.set_peers(wiring.tunnels)
-            self._own_keying.set_peers(wiring.tunnels)
-            self._tunnels.set_tunnels(wiring.tunnels, time.monotonic())
+            self.keeper.follow(wiring)
             self._ports.eager = self._tunnels.eager(time.monotonic())
             self.guarding.listen()
             self._routing.listen()
@@ -221,19 +211,18 @@ class Switch:
         while True:
             self._stirred.clear()
             await self._choose_hub()
-            await self._settle_keying()
-            now = time.monotonic()
             # A tunnel that is not wired yet would have its dial dropped.
-            if self.keyring.has_owner and not self._rewiring:
-                for tunnel in self._tunnels.take_due(self.keyring.keyed_at, now):
-                    tasks.create_task(self._dial(tunnel))
+            if await self.keeper.tend(tasks, may_dial=lambda: not self._rewiring):
+                self._on_change()
+            now = time.monotonic()
             if (eager := self._tunnels.eager(now)) != frozenset(self._ports.eager):
                 self._ports.eager = eager
                 self._suspicious.set()
             if (report := self.report()) != last_report:
                 last_report = report
                 self._on_change()
-            quick = self._hub_choice.unsettled or now - self._stirred_at < _QUICK_FOR
+            is_unsettled = self._hub_choice.unsettled or self.keeper.custody.is_awaited
+            quick = is_unsettled or now - self._stirred_at < _QUICK_FOR
             with suppress(TimeoutError):
                 async with asyncio.timeout(_QUICK_TICK if quick else _TICK):
                     await self._stirred.wait()
@@ -247,30 +236,6 @@ class Switch:
         if (choice := self._hub_choice.choice) and choice != self._written_choice:
             await flows.choose_hub(choice.ofport, deaf=choice.deaf)
             self._written_choice = choice
-
-    async def _settle_keying(self) -> None:
-        wanted = None if self._edge_keying else self._controller
-        now = time.monotonic()
-        if wanted is self._keying_by and (self.keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):
-            return
-        self._keying_by, self._granted_at = wanted, now
-        self._own_keying.resign()
-        owner: Owner = wanted.send if wanted else self._own_keying.hear
-        await self.keyring.grant(owner)
-        self._tunnels.owe()
-        self._on_change()
-
-    async def _dial(self, tunnel: Tunnel) -> None:
-        assert tunnel.host
-        try:
-            address = await self._resolver.resolve(tunnel.host)
-        except OSError as error:
-            trouble = f"this switch cannot resolve {tunnel.host} ({error.strerror})"
-            self._tunnels.note_trouble(tunnel.hit, trouble)
-            return
-        self._ports.lifelines[f"the address of {tunnel.peer}"] = address
-        self._tunnels.note_trouble(tunnel.hit, None)
-        self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
 
     async def _keep_repairing(self) -> NoReturn:
         pause = _REPAIR_INTERVAL

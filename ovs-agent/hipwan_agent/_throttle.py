@@ -4,11 +4,13 @@ from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address
 
 from hipwan_agent._bucket import Bucket
-from hipwan_hip import Header
+from hipwan_hip import Header, PacketType
 
 # A base exchange takes one packet of each type.
 _BURST = 10.0
 _RATE = 5.0
+# A rekey with ML-KEM takes up to four UPDATEs, and rekeys may follow each other closely.
+_UPDATE_FACTOR = 6
 # The addresses that a peer is not known at share this many times the allowance of one.
 _STRANGE_SOURCES = 4
 
@@ -31,14 +33,16 @@ class Throttle:
 
     def admits(self, header: Header, source: _Address, now: float) -> bool:
         trusted = self._trusted.get(header.sender)
+        factor = _UPDATE_FACTOR if header.type is PacketType.UPDATE else 1
+        burst, rate = factor * _BURST, factor * _RATE
         buckets = self._buckets.setdefault(
             (header.sender, header.type),
-            {None: Bucket(_BURST * _STRANGE_SOURCES, _RATE * _STRANGE_SOURCES, now)},
+            {None: Bucket(burst * _STRANGE_SOURCES, rate * _STRANGE_SOURCES, now)},
         )
         if source not in buckets:
             if len(buckets) > 2 * _STRANGE_SOURCES:
                 del buckets[next(address for address in buckets if address not in (None, trusted))]
-            buckets[source] = Bucket(_BURST, _RATE, now)
+            buckets[source] = Bucket(burst, rate, now)
         admitted = buckets[source].take(now) and (source == trusted or buckets[None].take(now))
         self.refused += not admitted
         return admitted

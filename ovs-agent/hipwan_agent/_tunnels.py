@@ -37,6 +37,7 @@ class _Watched:
 class Tunnels:
     def __init__(self) -> None:
         self._watched: dict[IPv6Address, _Watched] = {}
+        self._mismatches: Mapping[IPv6Address, str] = {}
 
     def set_tunnels(self, tunnels: Iterable[Tunnel], now: float) -> None:
         before, self._watched = self._watched, {}
@@ -81,6 +82,14 @@ class Tunnels:
         if watched := self._watched.get(peer):
             watched.trouble = trouble
 
+    def set_mismatches(self, mismatches: Mapping[IPv6Address, str]) -> None:
+        self._mismatches = mismatches
+
+    def is_stuck(self, peer: IPv6Address, now: float) -> bool:
+        """It is dead, and has had time to be dialled in vain."""
+        watched = self._watched.get(peer)
+        return watched is not None and not watched.alive and now - watched.since >= _PATIENCE
+
     def eager(self, now: float) -> frozenset[IPv6Address]:
         """The tunnels whose slow probes should be quick for now, or they would take minutes to come up."""
         return frozenset(
@@ -93,7 +102,13 @@ class Tunnels:
 
     def reports(self, now: float) -> tuple[TunnelReport, ...]:
         return tuple(
-            TunnelReport(peer=hit, alive=w.alive, failed=self._has_failed(w, now), fault=self._fault(w, now))
+            TunnelReport(
+                peer=hit,
+                alive=w.alive,
+                failed=self._has_failed(w, now),
+                fault=self._fault(w, now),
+                refused=not w.alive and hit in self._mismatches,
+            )
             for hit, w in self._watched.items()
         )
 
@@ -104,7 +119,8 @@ class Tunnels:
             for hit, w in self._watched.items()
             if w.last_died is not None
         }
-        return past | {hit: fault for hit, w in self._watched.items() if (fault := self._fault(w, now))}
+        faults = {hit: fault for hit, w in self._watched.items() if (fault := self._fault(w, now))}
+        return {**past, **self._mismatches, **faults}
 
     def _has_failed(self, watched: _Watched, now: float) -> bool:
         """Another tunnel must show that the switch's WAN works, and a slow one takes a while to show it."""
@@ -119,6 +135,9 @@ class Tunnels:
 
     def _fault(self, watched: _Watched, now: float) -> str | None:
         tunnel = watched.tunnel
-        if watched.alive or not tunnel.initiates or now - watched.since < _PATIENCE:
+        if not tunnel.initiates or not self.is_stuck(tunnel.hit, now):
             return None
-        return watched.trouble or f"check that UDP reaches {tunnel.host}:{tunnel.port} and comes back"
+        if known := self._mismatches.get(tunnel.hit) or watched.trouble:
+            return known
+        host = f"[{tunnel.host}]" if ":" in str(tunnel.host) else tunnel.host
+        return f"check that UDP reaches {host}:{tunnel.port} and comes back"

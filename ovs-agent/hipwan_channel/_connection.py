@@ -1,6 +1,8 @@
 """Messages over a stream, one line of JSON each."""
 
 import asyncio
+import socket
+import struct
 import time
 from types import UnionType
 from typing import Any, cast
@@ -20,6 +22,9 @@ MESSAGE_LIMIT = 8 * 2**20
 """Pass this as `limit` to asyncio when opening the stream. It fits the wiring of a hub with 30,000 spokes."""
 
 _BACKLOG_LIMIT = 2 * MESSAGE_LIMIT
+# Of Linux's tcp_info: the timeouts since data was last acknowledged, and the milliseconds since any ACK.
+_TCP_INFO = struct.Struct("=2xB53xI")
+_STALL_MS = 400
 
 
 class Connection:
@@ -37,6 +42,17 @@ class Connection:
             not self.metered
             or time.monotonic() - self._last_sent > METERED_HEARTBEAT_INTERVAL - HEARTBEAT_INTERVAL
         )
+
+    @property
+    def is_stalled(self) -> bool:
+        """The other machine acknowledges nothing of what was sent. One that is merely busy would."""
+        try:
+            tcp = self._writer.get_extra_info("socket")
+            info = tcp.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+        except (OSError, AttributeError):
+            return True
+        timeouts, silent_ms = _TCP_INFO.unpack(info)
+        return bool(timeouts and silent_ms >= _STALL_MS)
 
     def send(self, message: Message) -> None:
         """Queue a message. This never waits: a side that has stopped reading is hung up on instead."""

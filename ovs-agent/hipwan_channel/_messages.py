@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
+from hipwan_channel._keying import Grant, Keying, KeyingNews, Protection
 from hipwan_channel._questions import Answer, Question
 
 VERSION = 1
@@ -69,6 +70,7 @@ class Tunnel:
     probe_ms: int = 500
     misses: int = 6
     """The tunnel is dead after this many BFD probes in a row have not arrived."""
+    protection: Protection = field(default_factory=Protection)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,44 +140,6 @@ class Wiring:
     """The switch has a part in a routed network, if only as a hub."""
 
 
-# What the owner of a switch's keying tells its agent to do. `peer` is a HIT throughout.
-
-
-@dataclass(frozen=True, kw_only=True)
-class SendHip:
-    """Sign this packet and send it."""
-
-    packet: bytes
-    address: IPv4Address | IPv6Address
-    port: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class InstallSa:
-    peer: IPv6Address
-    inbound: bool
-    spi: int
-    suite: int
-    encryption_key: bytes = field(repr=False)
-    authentication_key: bytes = field(repr=False)
-    address: IPv4Address | IPv6Address
-    port: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class RemoveInboundSa:
-    peer: IPv6Address
-    spi: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class RemoveAllSas:
-    peer: IPv6Address
-
-
-Order = SendHip | InstallSa | RemoveInboundSa | RemoveAllSas
-
-
 # From the controller.
 
 
@@ -216,17 +180,16 @@ class Commit:
 
 @dataclass(frozen=True, kw_only=True)
 class Redial:
-    """Key this tunnel anew: an operator wants it, or the peer's keying has an owner who knows no keys."""
+    """Run a base exchange, since the peer's keying has an owner who knows no keys."""
 
     peer: IPv6Address
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keying:
-    """Orders to carry out in sequence, under the epoch of a `Grant`. One that fails ends the epoch."""
+class RekeyTunnel:
+    """Replace this tunnel's traffic keys."""
 
-    epoch: int
-    orders: tuple[Order, ...]
+    peer: IPv6Address
 
 
 # From the agent.
@@ -249,45 +212,6 @@ class Configured:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunningSas:
-    peer: IPv6Address
-    inbound: tuple[int, ...] = ()
-    outbound: int | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Grant:
-    """The receiver owns this switch's keying from now on, and inherits these SAs."""
-
-    epoch: int
-    sas: tuple[RunningSas, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Dial:
-    """Asks the owner of the switch's keying for a new base exchange."""
-
-    peer: IPv6Address
-    address: IPv4Address | IPv6Address
-    port: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class HipReceived:
-    packet: bytes
-    address: IPv4Address | IPv6Address
-    port: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class SaUsed:
-    """An inbound SA has carried its first authentic packet."""
-
-    peer: IPv6Address
-    spi: int
-
-
-@dataclass(frozen=True, kw_only=True)
 class Drift:
     """The flows are not those that were last committed."""
 
@@ -301,6 +225,8 @@ class TunnelReport:
     """It is dead while the switch has others that live, so the fault is on its path."""
     fault: str | None = None
     """What to check, once dialling has not helped."""
+    refused: bool = False
+    """The fault is that the two ends cannot agree, though they reach each other."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -329,6 +255,8 @@ class Report:
     active_hub: str | None = None
 
 
-ControllerMessage = Welcome | Refusal | Heartbeat | Configure | Commit | Redial | Keying | Question
-AgentMessage = Hello | Heartbeat | Configured | Grant | Dial | HipReceived | SaUsed | Drift | Report | Answer
+ControllerMessage = (
+    Welcome | Refusal | Heartbeat | Configure | Commit | Redial | RekeyTunnel | Keying | Question
+)
+AgentMessage = Hello | Heartbeat | Configured | Grant | KeyingNews | Drift | Report | Answer
 Message = ControllerMessage | AgentMessage

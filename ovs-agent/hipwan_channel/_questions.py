@@ -93,6 +93,8 @@ class TunnelFacts:
     mtu: int | None = None
     """The longest payload of an untagged frame that crosses in one piece."""
     last_error: str | None = None
+    dh_group: str | None = None
+    post_quantum: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import shutil
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 import pytest
@@ -57,7 +57,7 @@ def test_a_damaged_plan_is_ignored_and_a_newer_enrolment_is_refused(home):
 
 
 def test_a_name_keeps_its_last_address_when_dns_fails_even_after_a_reboot(home, monkeypatch):
-    address = IPv4Address("192.0.2.7")
+    address = (IPv4Address("192.0.2.7"), IPv6Address("2001:db8::7"))
     answers = iter([OSError("no DNS"), address, OSError("no DNS")])
     monkeypatch.setattr(_resolving, "_look_up", lambda _host: next(answers))
 

@@ -7,7 +7,7 @@ import pytest
 
 from hipwan_agent._backends.interface import BackendError
 from hipwan_agent._keying import Keyring
-from hipwan_channel import HipReceived, InstallSa, Keying, SendHip, Tunnel
+from hipwan_channel import Grant, HipReceived, InstallSa, Keying, SendHip, Terms, Tunnel
 from hipwan_hip import Endpoint, Host, PrivateIdentity
 
 OWN, PEER, STRANGER = (PrivateIdentity.generate() for _ in range(3))
@@ -48,7 +48,7 @@ def install(spi):
 @pytest.fixture
 def granted():
     backend, heard = Recorder(), []
-    keyring = Keyring(OWN, backend)
+    keyring = Keyring(OWN, backend, lambda: None)
     keyring.set_peers(
         [Tunnel(peer="east", number=1, hit=PEER.hit, lsi=IPv4Address("241.0.0.1"), ofport=32769)]
     )
@@ -59,7 +59,7 @@ def granted():
 def test_orders_of_an_older_epoch_are_void(granted):
     keyring, backend, heard = granted
     asyncio.run(keyring.grant(heard.append))
-    old, new = heard
+    old, new = (message for message in heard if isinstance(message, Grant))
     asyncio.run(keyring.carry_out(Keying(epoch=old.epoch, orders=(install(300),))))
     asyncio.run(keyring.carry_out(Keying(epoch=new.epoch, orders=(install(400),))))
     assert backend.done == [400]
@@ -84,7 +84,7 @@ def test_strangers_are_not_relayed_and_peers_only_so_fast(granted):
     keyring, _, heard = granted
     for packet in (i1(STRANGER, OWN), i1(PEER, STRANGER), b"junk"):
         keyring.relay(packet, THERE)
-    assert len(heard) == 1
+    assert [type(message) for message in heard] == [Grant, Terms]
     packet = i1(PEER, OWN)
     for _ in range(2000):
         keyring.relay(packet, THERE)

@@ -1,5 +1,6 @@
 """Two switches with hosts, a model of their data paths, and a wire whose packets a test moves by hand."""
 
+import dataclasses
 import enum
 from collections import namedtuple
 from functools import cache
@@ -24,9 +25,11 @@ from hipwan_hip import (
     peek,
 )
 from hipwan_hip._agreement import Agreement
+from hipwan_hip._load import Load
 
 Datagram = namedtuple("Datagram", "packet source to")
-_UNCHANGING = (bytes, int, float, enum.Enum, Agreement, Policy, PublicIdentity, Send)
+# A refused packet may count towards the load, and so that is compared by identity.
+_UNCHANGING = (Load, bytes, int, float, enum.Enum, Agreement, Policy, PublicIdentity, Send)
 
 
 @cache
@@ -45,9 +48,19 @@ def snapshot(thing):
         return [snapshot(each) for each in thing]
     if isinstance(thing, set):
         return set(thing)
+    if dataclasses.is_dataclass(thing):
+        return [snapshot(getattr(thing, field.name)) for field in dataclasses.fields(thing)]
     if hasattr(thing, "__dict__") and not callable(thing):
         return snapshot(vars(thing))
     return thing
+
+
+def policy(**fields):
+    return {"policy": Policy(**fields)}
+
+
+def kinds(actions):
+    return [peek(each.packet).type if isinstance(each, Send) else type(each) for each in actions]
 
 
 class Switch:
@@ -61,6 +74,7 @@ class Switch:
         self.host = Host(identity.public, **options)
         self.inbound = {}
         self.outbound = None
+        self.sends_to = None
         self.installed_keys = set()
         self.log = []
 
@@ -80,6 +94,17 @@ class Switch:
             self.host.connect(self.other.hit, endpoint or self.other.endpoint, self.network.now)
         )
 
+    def rekey(self):
+        return self.perform(self.host.rekey(self.other.hit, self.network.now, self.other.endpoint))
+
+    def roam(self, address):
+        self.endpoint = Endpoint(ip_address(address), 10500)
+        peer = self.other.hit, self.sends_to
+        return self.perform(self.host.roam(*peer, self.endpoint.address, self.network.now))
+
+    def follow(self, source=None):
+        return self.perform(self.host.follow(self.other.hit, source or self.other.endpoint, self.network.now))
+
     def close(self):
         return self.perform(self.host.close(self.other.hit, self.network.now))
 
@@ -88,9 +113,10 @@ class Switch:
 
     def refuses(self, packet, reason=None, source=None):
         before = snapshot(self.host)
-        with pytest.raises(HipError, match=reason):
+        with pytest.raises(HipError, match=reason) as refusal:
             self.receive(packet, source)
         assert snapshot(self.host) == before
+        return refusal.value
 
     def change_owner(self):
         self.host = Host(self.identity.public, **self.options)
@@ -119,7 +145,7 @@ class Switch:
                     self.inbound[sa.spi] = sa
                 case InstallOutbound(sa=sa):
                     self._install(sa)
-                    self.outbound = sa
+                    self.outbound, self.sends_to = sa, action.remote
                 case RemoveInbound(spi=spi):
                     del self.inbound[spi]
                 case RemoveAll():
@@ -199,6 +225,7 @@ class Network:
         for switch in self.switches:
             assert switch.outbound is not None
             assert list(switch.other.inbound.values()) == [switch.outbound]
+            assert switch.sends_to == switch.other.endpoint
             assert not switch.host.is_connecting(switch.other.hit)
 
 

@@ -1,5 +1,6 @@
 """The base exchange between two hosts, and the races in it."""
 
+import re
 from ipaddress import ip_address
 from itertools import pairwise, product
 
@@ -17,23 +18,14 @@ from hipwan_hip import (
     InstallOutbound,
     KeyType,
     PacketType,
-    Policy,
-    Send,
     State,
     peek,
 )
-from tests.hip.network import Network, identities, losing, snapshot
+from tests.hip import wire
+from tests.hip.network import Network, identities, kinds, losing, policy, snapshot
 
 I1, R1, I2, R2 = PacketType.I1, PacketType.R1, PacketType.I2, PacketType.R2
 ELSEWHERE = Endpoint(ip_address("198.51.100.7"), 4500)
-
-
-def kinds(actions):
-    return [peek(each.packet).type if isinstance(each, Send) else type(each) for each in actions]
-
-
-def policy(**fields):
-    return {"policy": Policy(**fields)}
 
 
 @pytest.mark.parametrize(("initiator", "responder"), list(product(KeyType, repeat=2)))
@@ -80,7 +72,11 @@ def test_either_side_can_hold_the_exchange_to_the_second_choices(side):
 @pytest.mark.parametrize(
     ("ours", "theirs", "reason"),
     [
-        ({"dh_groups": (DhGroup.P256,)}, {"dh_groups": (DhGroup.P384,)}, "offers 8 and this host allows 7"),
+        (
+            {"dh_groups": (DhGroup.P256,)},
+            {"dh_groups": (DhGroup.P384,)},
+            "offers p384 and .* allows p256",
+        ),
         ({"ciphers": (HipCipher.AES_256_CBC,)}, {"ciphers": (HipCipher.AES_128_CBC,)}, "no HIP cipher"),
         ({}, {"puzzle_difficulty": 200}, "difficulty 200, above this host's limit of 16"),
     ],
@@ -88,16 +84,18 @@ def test_either_side_can_hold_the_exchange_to_the_second_choices(side):
 def test_unacceptable_offer_is_reported_and_the_attempt_goes_on(ours, theirs, reason):
     net = Network(a_options=policy(**ours), b_options=policy(**theirs))
     net.a.connect()
-    (failed,) = net.a.receive(net.run_until(R1))
-    assert reason in failed.reason
+    failed, notify = net.a.receive(net.run_until(R1))
+    assert re.search(reason, failed.reason)
+    assert failed.refused
+    assert kinds([notify]) == [PacketType.NOTIFY]
     assert net.a.state is State.I1_SENT
 
 
 def test_downgrade_through_an_altered_i1_is_noticed():
     net = Network()
     net.a.connect()
-    net.b.receive(net.take(I1)[:44] + bytes([7, 7, 0, 0]))
-    (failed,) = net.a.receive(net.take(R1))
+    net.b.receive(wire.assemble(net.take(I1), [(wire.DH_GROUP_LIST, bytes([7, 3]))]))
+    failed, _ = net.a.receive(net.take(R1))
     assert "downgrade" in failed.reason
 
 
@@ -226,8 +224,8 @@ def test_puzzle_outlives_its_generation_by_one_lifetime(age, honoured):
         net.b.refuses(i2, "expired")
 
 
-def test_idle_host_ends_up_with_no_timer():
-    net = Network().establish()
+def test_idle_host_that_never_rekeys_ends_up_with_no_timer():
+    net = Network(a_options=policy(rekey_after=None), b_options=policy(rekey_after=None)).establish()
     assert net.b.host.deadline() is not None
     net.run(300)
     assert [switch.host.deadline() for switch in net.switches] == [None, None]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hipwan_hip import DhGroup, Established, HipError, KeyType, PacketType, Policy, RemoveInbound, State
 from tests.hip import wire
-from tests.hip.network import Network, identities, snapshot
+from tests.hip.network import Network, identities, policy, snapshot
 
 CHEAP = {"policy": Policy(dh_groups=(DhGroup.P256,), puzzle_difficulty=1)}
 repeatable = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -114,10 +114,15 @@ def awaiting(kind, key_type=KeyType.P256):
     net = Network(*identities(key_type), CHEAP, CHEAP)
     if kind in (PacketType.CLOSE, PacketType.CLOSE_ACK):
         net.establish().a.close()
+    elif kind is PacketType.UPDATE:
+        net.establish().a.rekey()
+    elif kind is PacketType.NOTIFY:
+        net = Network(*identities(key_type), policy(max_puzzle_difficulty=0), CHEAP)
+        net.a.connect()
     else:
         net.a.connect()
     packet = net.run_until(kind)
-    return net.b if kind in (PacketType.I1, PacketType.I2, PacketType.CLOSE) else net.a, packet
+    return net.a if kind in (PacketType.R1, PacketType.R2, PacketType.CLOSE_ACK) else net.b, packet
 
 
 def unprotected(packet):
@@ -136,8 +141,11 @@ def test_every_protected_byte_matters(kind, key_type):
     switch, packet = awaiting(kind, key_type)
     before = snapshot(switch.host)
     for offset in set(range(len(packet))) - unprotected(packet):
+        # Slowly enough that no limit on the load is what refuses it.
+        switch.network.now += 0.06
         with pytest.raises(HipError):
             switch.receive(packet[:offset] + bytes([packet[offset] ^ 1 << offset % 8]) + packet[offset + 1 :])
+    switch.network.now += 1
     for length in range(len(packet)):
         with pytest.raises(HipError):
             switch.receive(packet[:length])
@@ -181,6 +189,6 @@ def test_malformed_parameters_raise_one_error_type_even_under_a_good_signature(k
     except HipError:
         assert snapshot(switch.host) == before
     else:
-        # Only I1 and R1 have no MAC. What the host makes of them must still be fit to sign.
-        assert kind in (PacketType.I1, PacketType.R1) or edited(pairs, *edit) == pairs
+        # Only these have no MAC. What the host makes of them must still be fit to sign.
+        assert kind in (PacketType.I1, PacketType.R1, PacketType.NOTIFY) or edited(pairs, *edit) == pairs
         switch.perform(actions)

@@ -14,7 +14,7 @@ from scapy.layers.inet import IP
 from scapy.layers.l2 import Ether
 from scapy.utils import RawPcapReader
 
-from hipwan_hip import HipCipher, HipError, PacketType, peek
+from hipwan_hip import EspCipher, HipCipher, HipError, PacketType, peek
 from hipwan_hip._hit import HitSuite
 from hipwan_hip._identity import decode_host_id
 from hipwan_hip._keys import draw_keys, keymat
@@ -76,12 +76,12 @@ def test_i2_with_parameters_out_of_order_is_refused():
         parse(exchange("hip-vpls")[2])
 
 
-def test_captured_r1_is_authentic_but_offers_no_gcm():
+def test_captured_r1_is_answered_with_its_first_suite():
     r1, net = exchange("cutehip-rsa")[1], Network()
     net.b.hit = peek(r1).sender
     net.a.connect()
-    (failed,) = net.a.receive(r1[:24] + net.a.hit.packed + r1[40:])
-    assert failed.reason == "no ESP suite in common: the peer offers 9, 8, 7 and this host allows 13"
+    install, _i2 = net.a.receive(r1[:24] + net.a.hit.packed + r1[40:])
+    assert install.sa.cipher is EspCipher.AES_256_CBC
 
 
 def test_captured_i1_is_answered_with_the_best_group_in_common():
@@ -94,13 +94,13 @@ def test_keymat_authenticates_the_captured_i2_and_opens_its_esp():
     i2 = parse(exchange("cutehip-rsa")[2])
     secret = bytes.fromhex((VECTORS / "cutehip-rsa.dh-secret").read_text())
     puzzle, j = read_solution(i2, HitSuite.RSA)
-    keys = draw_keys(secret, puzzle, j, HipCipher.AES_256_CBC)
+    keys = draw_keys(secret, puzzle, j, HipCipher.AES_256_CBC, EspCipher.AES_256_CBC)
     assert keys.esp_index == read_esp_info(i2).keymat_index == 128
     keys.responder.verify_mac(i2)  # cutehip swaps the two MAC keys.
 
     # The initiator has the greater HIT here, so its AES-256-CBC and HMAC-SHA-256 keys come first.
     material = keymat(secret, puzzle, j, 192)[128:]
-    assert keys.initiator.esp == material[:36]
+    assert keys.initiator.esp == material
     _, _, esp = captured("cutehip-rsa", 50)[0]
     assert hmac.digest(material[32:], esp[:-32], "sha256") == esp[-32:]
     plain = Cipher(algorithms.AES(material[:32]), modes.CBC(esp[8:24])).decryptor().update(esp[24:-32])

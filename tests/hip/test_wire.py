@@ -21,6 +21,7 @@ PAIRS = [
     (KeyType.P256, 0, KeyType.RSA, 0),
 ]
 ESP, GCM, SPI = b"\x0f\xff", b"\0\0\0\x0d", 0x01020304
+GROUPS, SUITES = bytes([8, 9, 7, 4, 11, 3]), struct.pack("!5H", 0, 13, 45290, 9, 8)
 
 
 @pytest.fixture(params=PAIRS, ids=lambda pair: "-".join(map(str, pair)))
@@ -101,13 +102,13 @@ class Responder:
         self.fields = {
             wire.R1_COUNTER: b"rsvd" + (7).to_bytes(8),
             wire.PUZZLE: bytes([9, 37]) + b"op" + self.i,
-            wire.DH_GROUP_LIST: bytes([4, 7, 8]),
+            wire.DH_GROUP_LIST: bytes([10, 7, 8]),
             wire.DIFFIE_HELLMAN: dh_parameter(7, self.key),
             wire.HIP_CIPHER: b"\0\1\0\2\0\4",
             wire.HOST_ID: wire.host_id(net.b.identity, b"b.example"),
             wire.HIT_SUITE_LIST: b"\x10\x20\x30",
             wire.TRANSPORT_FORMAT_LIST: ESP,
-            wire.ESP_TRANSFORM: b"\0\0\0\x08\0\x0d",
+            wire.ESP_TRANSFORM: b"\0\0\0\x07\0\x0d\0\x08",
         }
 
     def r1(self, changes=(), trailer=()):
@@ -151,13 +152,13 @@ def test_host_as_responder_follows_the_rfcs(mixed):
     expected = {
         wire.R1_COUNTER: (1).to_bytes(12),
         wire.PUZZLE: bytes([8, 39, 0, 0]) + offer[wire.PUZZLE][-hashlib.new(peer.rhash).digest_size :],
-        wire.DH_GROUP_LIST: bytes([8, 7]),
+        wire.DH_GROUP_LIST: GROUPS,
         wire.DIFFIE_HELLMAN: b"\x08\0\x60" + offer[wire.DIFFIE_HELLMAN][3:],
         wire.HIP_CIPHER: b"\0\4\0\2",
         wire.HOST_ID: wire.host_id(net.a.identity),
         wire.HIT_SUITE_LIST: b"\x20\x10",
         wire.TRANSPORT_FORMAT_LIST: ESP,
-        wire.ESP_TRANSFORM: GCM,
+        wire.ESP_TRANSFORM: SUITES,
     }
     assert_packet(peer.r1, 2, net, expected)
 
@@ -177,9 +178,7 @@ def test_host_as_responder_follows_the_rfcs(mixed):
 
 def test_host_as_initiator_follows_the_rfcs(mixed):
     net, peer = mixed, Responder(mixed)
-    assert peer.i1 == wire.assemble(
-        wire.header(1, net.a.hit, net.b.hit), [(wire.DH_GROUP_LIST, bytes([8, 7]))]
-    )
+    assert peer.i1 == wire.assemble(wire.header(1, net.a.hit, net.b.hit), [(wire.DH_GROUP_LIST, GROUPS)])
 
     net.a.receive(peer.r1())
     i2 = net.take(PacketType.I2)
@@ -324,7 +323,7 @@ def test_echo_that_would_leave_no_room_for_the_signature_is_refused():
 )
 def test_r1_with_nothing_in_common_is_reported(changes, reason):
     net = Network()
-    (failed,) = net.a.receive(Responder(net).r1(changes))
+    failed, _notify = net.a.receive(Responder(net).r1(changes))
     assert reason in failed.reason
 
 

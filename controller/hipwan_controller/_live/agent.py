@@ -17,16 +17,14 @@ from hipwan_channel import (
     Configure,
     Configured,
     Connection,
-    Dial,
     Drift,
     Grant,
     Heartbeat,
     Hello,
-    HipReceived,
+    KeyingNews,
     Question,
     Redial,
     Report,
-    SaUsed,
     Tunnel,
     TunnelReport,
     Unanswered,
@@ -151,7 +149,7 @@ class Agent:
                 if self._wiring:
                     self._keyer.set_peers(self._wiring.tunnels)
                     listener.on_ready(self._wiring.tunnels)
-            case Dial() | HipReceived() | SaUsed() if self._keyer:
+            case _ if self._keyer and isinstance(message, KeyingNews):
                 self._keyer.handle(message)
             case Drift():
                 listener.on_drift()

@@ -72,7 +72,7 @@ class KernelBackend:
         self._unmarked = 0
         self._unsent = 0
 
-    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver = lambda *_: None) -> None:
+    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver) -> None:
         await self._do("block cleartext and read the SAs", self._adopt)
         surviving = self._loan.esp if self._loan else {}
         loan = await self._do("open the ESP socket", lambda: kernel_socket.borrow(self._run_dir, surviving))

@@ -11,14 +11,14 @@ That marks it as ours, and makes the kernel the only record that a new agent nee
 
 import errno
 import hashlib
-import socket
 from collections import deque
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Network
 
 from hipwan_agent._backends import kernel_lsi
-from hipwan_agent._backends.interface import VXLAN_PORT, BackendError, InstalledSa, Peer
+from hipwan_agent._backends.interface import VXLAN_PORT, BackendError, InstalledSa, MissingCipherError, Peer
 from hipwan_agent._backends.kernel_ciphers import CIPHER_NEEDS, ESP_NEEDS, MISSING_CIPHER, transform
+from hipwan_agent._routes import source_towards
 from hipwan_agent._xfrm import Direction, Policy, Sa, SaUsage, Selector, Template, Xfrm
 from hipwan_hip import HIP_PORT, Endpoint, SecurityAssociation
 
@@ -97,7 +97,9 @@ class Tunnels:
         if fingerprint in self._used_keys or any(sa.spi == keys.spi for sa in held):
             return
 
-        local = Endpoint(_source_towards(remote), HIP_PORT)
+        if (own := source_towards(remote.address)) is None:
+            raise BackendError(f"this switch has no route to {remote.address}")
+        local = Endpoint(own, HIP_PORT)
         source, destination = (remote, local) if direction is Direction.IN else (local, remote)
         sa = Sa(
             spi=keys.spi, reqid=reqid, source=source, destination=destination, selector=self._selectors[reqid]
@@ -173,12 +175,12 @@ class Tunnels:
         except OSError as error:
             version = sa.destination.address.version
             if error.errno in MISSING_CIPHER:
-                lack, need = str(keys.cipher), CIPHER_NEEDS[keys.suite]
-            elif error.errno == errno.EPROTONOSUPPORT:
-                lack, need = f"ESP over IPv{version}", ESP_NEEDS[version]
-            else:
-                raise
-            raise BackendError(f"this kernel has no {lack}. {need.remedy}") from None
+                remedy = CIPHER_NEEDS[keys.suite].remedy
+                raise MissingCipherError(f"this kernel has no {keys.cipher}. {remedy}") from None
+            if error.errno == errno.EPROTONOSUPPORT:
+                remedy = ESP_NEEDS[version].remedy
+                raise BackendError(f"this kernel has no ESP over IPv{version}. {remedy}") from None
+            raise
 
     def _send_under(self, sa: Sa) -> None:
         """Left to choose, the kernel goes by the SAs' wall-clock age, and a router's clock jumps."""
@@ -232,11 +234,3 @@ def _outbound_policy(sa: Sa) -> Policy:
         reqid=sa.reqid, spi=sa.spi, source=sa.source.address, destination=sa.destination.address
     )
     return Policy(direction=Direction.OUT, selector=sa.selector, priority=_PEER_PRIORITY, template=template)
-
-
-def _source_towards(remote: Endpoint) -> IPv4Address | IPv6Address:
-    family = socket.AF_INET if remote.address.version == 4 else socket.AF_INET6
-    with socket.socket(family, socket.SOCK_DGRAM) as probe:
-        # Connecting a UDP socket looks up the route, and sends nothing.
-        probe.connect((str(remote.address), HIP_PORT))
-        return ip_address(probe.getsockname()[0])

@@ -50,7 +50,7 @@ class UserspaceBackend:
         self._run_dir = run_dir
         self._engine: EngineConnection | None = None
 
-    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver = lambda *_: None) -> None:
+    async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver) -> None:
         await self.detach()
         self._engine = await join_or_start(self._run_dir, on_hip, on_stray)
 

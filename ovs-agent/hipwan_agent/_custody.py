@@ -1,0 +1,56 @@
+"""Who owns the switch's keying: the controller while it may and can, and else the agent."""
+
+import time
+
+from hipwan_agent._keying import Keyring
+from hipwan_agent._own_keying import OwnKeying
+from hipwan_channel import Connection
+
+_REGRANT_PAUSE = 1.0
+# For how long after the owner was last needed its silence counts. Otherwise the heartbeat decides.
+_NEEDED_FOR = 2.0
+_DISTRUST = 5.0
+
+
+class Custody:
+    def __init__(self, keyring: Keyring, own_keying: OwnKeying) -> None:
+        self._keyring = keyring
+        self._own_keying = own_keying
+        self._edge = False
+        self._controller: Connection | None = None
+        self._holder: Connection | None = None
+        self._granted_at = float("-inf")
+        self._stalled_at = float("-inf")
+
+    @property
+    def is_own(self) -> bool:
+        return self._holder is None
+
+    @property
+    def is_awaited(self) -> bool:
+        """A tunnel may be waiting for the controller."""
+        return not self.is_own and time.monotonic() - self._keyring.needed_at < _NEEDED_FOR
+
+    def set_controller(self, controller: Connection | None) -> None:
+        self._controller, self._stalled_at = controller, float("-inf")
+        if self._holder:
+            self._keyring.withdraw()
+
+    def set_edge(self, *, edge: bool) -> None:
+        self._edge = edge
+        if edge and self._holder:
+            self._keyring.withdraw()
+
+    async def settle(self) -> bool:
+        """Return whether the keying has just been granted anew."""
+        now = time.monotonic()
+        is_doubted = self.is_awaited or now - self._stalled_at < _DISTRUST
+        if self._controller and is_doubted and self._controller.is_stalled:
+            self._stalled_at = now
+        wanted = None if self._edge or now - self._stalled_at < _DISTRUST else self._controller
+        if wanted is self._holder and (self._keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):
+            return False
+        self._holder, self._granted_at = wanted, now
+        self._own_keying.resign()
+        await self._keyring.grant(wanted.send if wanted else self._own_keying.hear)
+        return True
