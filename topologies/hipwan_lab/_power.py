@@ -106,12 +106,8 @@ def _start_delay_line(lab: Lab, layout: Layout) -> None:
 
 
 def start_controller(lab: Lab) -> None:
-    options = ["--data", str(lab.disk(CONTROLLER) / "data")]
+    options = ["--data", str(lab.disk(CONTROLLER) / "data"), "--web-port", str(WEB_PORT)]
     options += [f"--advertise={address}" for address in lab.layout.node(CONTROLLER).addresses]
-    if 6 in lab.layout.versions:
-        options += ["--web-listen", f"[::]:{WEB_PORT}", "--switch-listen", "::"]
-    else:
-        options += ["--web-listen", f"0.0.0.0:{WEB_PORT}"]
     lab.spawn(CONTROLLER, ["hipwan", "serve", *options], "controller.log")
 
 

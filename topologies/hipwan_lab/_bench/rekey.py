@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hipwan_lab import _rest
@@ -13,6 +13,7 @@ from hipwan_lab._bench.keywatch import KeyWatch
 from hipwan_lab._bench.outages import await_keying, controller
 from hipwan_lab._bench.traffic import both_ways
 from hipwan_lab._bench.trial import Rig, Timing, Trial, running
+from hipwan_lab._lab import Lab
 
 _NETWORK = """
 switches:
@@ -44,12 +45,15 @@ class Series:
     lost: int
     interruption_ms: int
     recovered: bool
+    unanswered: int = 0
+    """Requests that the controller called failed, or that brought no new SPI."""
 
     def __str__(self) -> str:
         counts = (self.due, self.spi_changes, self.base_exchanges, f"{self.lost} of {self.sent}")
         verdict = "  too few rekeys" * (self.spi_changes < self.due) + "  did not recover" * (
             not self.recovered
         )
+        verdict += f"  {self.unanswered} unanswered" * bool(self.unanswered)
         return _row(self.keying, self.name, *counts, self.interruption_ms) + verdict
 
 
@@ -79,21 +83,16 @@ def _in_one_lab(rig: Rig, timing: Timing, keying: str, count: int, seconds: int)
         trial = stack.enter_context(running(Frames(lab, both_ways("plc", "scada", _RATE)), timing, rig.say))
         series = partial(_series, trial, keys, keying)
 
-        def on_demand() -> None:
-            for _ in range(count):
-                before = keys.spis()
-                _rest.call(lab, "POST", "switches/ohio/rekey")
-                deadline = time.monotonic() + timing.limit
-                while keys.spis() == before and time.monotonic() < deadline:
-                    time.sleep(_POLL)
-
         def restart() -> None:
             with controller(lab, "off"):
                 time.sleep(seconds / 2)
             time.sleep(seconds / 2)
 
         if count:
-            yield series("on demand", count, on_demand)
+            answers: list[bool] = []
+            requests = (_rekey(lab, keys, timing.limit) for _ in range(count))
+            on_demand = series("on demand", count, partial(answers.extend, requests))
+            yield replace(on_demand, unanswered=answers.count(False))
         if seconds:
             _rest.call(lab, "PUT", "intent", network(more=f", rekey_interval: {_INTERVAL}s").encode())
             await_keying(lab, {"east": hub, "ohio": spokes})
@@ -103,6 +102,18 @@ def _in_one_lab(rig: Rig, timing: Timing, keying: str, count: int, seconds: int)
             await_keying(lab, {"east": hub, "ohio": spokes})
             with controller(lab, "off"):
                 yield series("by time, controller off", due, partial(time.sleep, seconds))
+
+
+def _rekey(lab: Lab, keys: KeyWatch, patience: float) -> bool:
+    before = keys.spis()
+    if _rest.call(lab, "POST", "switches/ohio/rekey")["failed"]:
+        return False
+    deadline = time.monotonic() + patience
+    while keys.spis() == before:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL)
+    return True
 
 
 def _series(
