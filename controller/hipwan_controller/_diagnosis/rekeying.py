@@ -1,4 +1,4 @@
-"""A new base exchange on each tunnel of a switch. The old keys stay until the new ones carry traffic."""
+"""New keys for each tunnel of a switch. The old keys stay until the new ones carry traffic."""
 
 import time
 from collections.abc import Callable
@@ -9,36 +9,34 @@ from hipwan_controller._diagnosis.switches import Switches
 from hipwan_controller._live.fleet import Fleet
 from hipwan_controller._runtime import Runtime
 
-_PATIENCE, _POLL = 15.0, 0.5
+_PATIENCE = 15.0
+# An UPDATE takes a round trip or two. Later polls thin out, since each costs a large hub some work.
+_FIRST_POLL, _SLOWEST_POLL = 0.05, 0.5
 
 
 def rekey(runtime: Runtime, switches: Switches, name: str, on_start: Callable[[], None]) -> Rekeyed:
-    links, enrolments = switches.planner.peers(name), switches.planner.desired.enrolments
+    peers, enrolments = switches.planner.peers(name).keys(), switches.planner.desired.enrolments
 
-    async def redial(fleet: Fleet) -> set[str]:
-        agents = fleet.agents()
-        dialled = {peer for peer, link in links.items() if link.initiator in agents}
-        for link in (links[peer] for peer in dialled):
-            agents[link.initiator].redial(enrolments[link.responder].identity.hit)
-        return dialled
+    async def order(fleet: Fleet) -> None:
+        if agent := fleet.agents().get(name):
+            for peer in peers:
+                agent.rekey(enrolments[peer].identity.hit)
 
     before = _spis(switches.ask(name, AskState(), SwitchFacts))
     on_start()
-    dialled, done = runtime.ask(redial), set[str]()
-    deadline = time.monotonic() + _PATIENCE
-    while dialled - done and time.monotonic() < deadline:
-        time.sleep(_POLL)
+    runtime.ask(order)
+    done, pause, deadline = set[str](), _FIRST_POLL, time.monotonic() + _PATIENCE
+    while peers - done and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(1.5 * pause, _SLOWEST_POLL)
         answers, _ = switches.ask_each({name: AskState()}, SwitchFacts)
         for facts in answers.values():
             done = {peer for peer, spi in _spis(facts).items() if spi not in (None, before.get(peer))}
-    late = f"no base exchange within {_PATIENCE:.0f} s; the switch keeps trying"
+    late = f"no new keys within {_PATIENCE:.0f} s; the switch keeps trying"
     return Rekeyed(
         switch=name,
         rekeyed=tuple(sorted(done)),
-        failed=tuple(
-            NotRekeyed(peer=peer, cause=late if peer in dialled else "it keys this tunnel, and is offline")
-            for peer in sorted(links.keys() - done)
-        ),
+        failed=tuple(NotRekeyed(peer=peer, cause=late) for peer in sorted(peers - done)),
     )
 
 

@@ -24,6 +24,7 @@ from hipwan_channel import (
     KeyingNews,
     Question,
     Redial,
+    RekeyTunnel,
     Report,
     Tunnel,
     TunnelReport,
@@ -128,6 +129,9 @@ class Agent:
 
     def redial(self, peer: IPv6Address) -> None:
         self._connection.send(Redial(peer=peer))
+
+    def rekey(self, peer: IPv6Address) -> None:
+        self._connection.send(RekeyTunnel(peer=peer))
 
     def hang_up(self) -> None:
         self._connection.abort()

@@ -67,7 +67,7 @@ class TunnelAlarms:
                 yield peer, report
 
     def _cause(self, near: str, far: str, report: TunnelReport) -> str | None:
-        if getattr(report, "refused", False):
+        if report.refused:
             return report.fault
         planner = self._planner()
         link = planner.peers(near)[far]
