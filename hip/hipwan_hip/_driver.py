@@ -2,63 +2,87 @@
 
 import select
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ._actions import Action, Closed, Established, Failed, Send
+from ._actions import Action, Closed, Established, Failed, Notified, Rekeyed, Send
 from ._error import HipError
 from ._host import Host
 from ._identity import PrivateIdentity
 from ._packet import peek
+from ._policy import Policy
 from ._signature import Signer
-from ._sockets import RawSocket, UdpSocket
+from ._sockets import HipSocket
 
-Event = Established | Closed | Failed
+Event = Established | Rekeyed | Closed | Failed | Notified
 
 _LONGEST_SLEEP = 60.0
+# After so many packets from one socket, the others and the timers have their turn.
+_BATCH = 64
 
 
 class Driver:
     def __init__(
         self,
         identity: PrivateIdentity,
-        sockets: Sequence[UdpSocket | RawSocket],
-        on_refusal: Callable[[str], None],
+        policy: Policy,
+        sockets: Sequence[HipSocket],
+        on_refusal: Callable[[str], None] | None = None,
     ) -> None:
-        self.host = Host(identity.public)
+        """There is at most one socket for each version of IP."""
+        self.host = Host(identity.public, policy=policy, first_generation=int(time.time()))
         self._signer = Signer(identity)
-        self._sockets = sockets
         self._on_refusal = on_refusal
+        self._by_version = {each.local.address.version: each for each in sockets}
+        self._by_descriptor = {each.socket.fileno(): each for each in sockets}
+        self._poll = select.poll()
+        for descriptor in self._by_descriptor:
+            self._poll.register(descriptor, select.POLLIN)
+        self._events: deque[Event] = deque()
 
-    def events(self, first: Sequence[Action], seconds: float) -> Iterator[Event]:
-        """Carry out `first`, and then serve the sockets and timers for `seconds`, which may be infinite."""
-        end = time.monotonic() + seconds
-        yield from self._perform(first)
-        while (now := time.monotonic()) < end:
-            deadline = self.host.deadline()
-            wake = min(end, now + _LONGEST_SLEEP if deadline is None else deadline)
-            ready, _, _ = select.select([each.socket for each in self._sockets], [], [], max(0, wake - now))
-            for each in self._sockets:
-                if each.socket in ready:
-                    yield from self._perform(self._receive(each))
-            yield from self._perform(self.host.expire(time.monotonic()))
-
-    def _receive(self, source: UdpSocket | RawSocket) -> list[Action]:
-        try:
-            return self.host.receive(*source.receive(), time.monotonic())
-        except (HipError, OSError) as error:
-            self._on_refusal(str(error))
-            return []
-
-    def _perform(self, actions: Sequence[Action]) -> Iterator[Event]:
+    def perform(self, actions: Iterable[Action]) -> None:
+        """Send the packets now, and keep the events for `events`."""
         for action in actions:
             if isinstance(action, Send):
-                yield from self._send(action)
+                self._send(action)
             elif isinstance(action, Event):
-                yield action
+                self._events.append(action)
 
-    def _send(self, send: Send) -> Iterator[Failed]:
-        socket = next(each for each in self._sockets if each.local.address.version == send.to.address.version)
+    def events(self, seconds: float) -> Iterator[Event]:
+        """Serve the sockets and timers for `seconds`, which may be infinite. Leaving early loses no event."""
+        end = time.monotonic() + seconds
+        while True:
+            while self._events:
+                yield self._events.popleft()
+            if (now := time.monotonic()) >= end:
+                return
+            deadline = self.host.deadline()
+            if deadline is not None and deadline <= now:
+                self.perform(self.host.expire(now))
+                continue
+            wake = min(end, now + _LONGEST_SLEEP, end if deadline is None else deadline)
+            for descriptor, _ in self._poll.poll(1000 * (wake - now)):
+                yield from self._read(self._by_descriptor[descriptor])
+
+    def _read(self, source: HipSocket) -> Iterator[Event]:
+        for _ in range(_BATCH):
+            try:
+                if arrival := source.receive():
+                    self.perform(self.host.receive(*arrival, time.monotonic()))
+            except BlockingIOError:
+                return
+            except (HipError, OSError) as error:
+                if self._on_refusal:
+                    self._on_refusal(str(error))
+                if isinstance(error, HipError) and error.reply:
+                    self._send(error.reply)
+            while self._events:
+                yield self._events.popleft()
+
+    def _send(self, send: Send) -> None:
         try:
-            socket.send(self._signer.sign(send.packet), send.to)
+            self._by_version[send.to.address.version].send(self._signer.sign(send.packet), send.to)
         except OSError as error:
-            yield Failed(peek(send.packet).receiver, f"cannot send to {send.to}: {error.strerror}")
+            self._events.append(
+                Failed(peek(send.packet).receiver, f"cannot send to {send.to}: {error.strerror}")
+            )

@@ -2,6 +2,8 @@
 
 import socket
 import struct
+import time
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 
@@ -11,24 +13,32 @@ from ._error import HipError
 Address = IPv4Address | IPv6Address
 
 _PROTOCOL = 139
-_MARKER = bytes(4)
+MARKER = bytes(4)
+_KEEPALIVE = b"\xff"  # RFC 3948 §2.3
 _BUFFER_SIZE = 65535
 _IN6_PKTINFO_SIZE = 20
+# Room for a burst of several hundred I2s. A longer queue would hold them past their retransmission.
+_RECEIVE_QUEUE_BYTES = 1 << 19
+_PLACES_KEPT = 1024
 
 
 class UdpSocket:
-    def __init__(self, address: Address, port: int) -> None:
-        self.socket = _bound(Endpoint(address, port), socket.SOCK_DGRAM, 0)
+    def __init__(self, local: Endpoint, shared: bool = False) -> None:
+        """The kernel divides senders between `shared` sockets, each by its address and port."""
+        self.socket = _bound(local, socket.SOCK_DGRAM, 0, shared)
         self.local = _endpoint(self.socket.getsockname())
 
     def send(self, packet: bytes, to: Endpoint) -> None:
-        self.socket.sendto(_MARKER + packet, _sockaddr(to))
+        self.socket.sendto(MARKER + packet, sockaddr(to))
 
-    def receive(self) -> tuple[bytes, Endpoint]:
+    def receive(self) -> tuple[bytes, Endpoint] | None:
+        """None stands for a NAT keepalive."""
         datagram, sender = self.socket.recvfrom(_BUFFER_SIZE)
-        if not datagram.startswith(_MARKER):
-            raise HipError(f"a datagram from {_endpoint(sender)} lacks HIP's four zero bytes")
-        return datagram.removeprefix(_MARKER), _endpoint(sender)
+        if datagram.startswith(MARKER):
+            return datagram[len(MARKER) :], _endpoint(sender)
+        if datagram == _KEEPALIVE:
+            return None
+        raise HipError(f"a datagram from {_endpoint(sender)} lacks HIP's four zero bytes")
 
 
 class RawSocket:
@@ -41,9 +51,11 @@ class RawSocket:
             self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
 
     def send(self, packet: bytes, to: Endpoint) -> None:
-        source = _source_towards(to.address) if self.local.address.is_unspecified else self.local.address
+        source = self.local.address
+        if source.is_unspecified:
+            source = _source_towards(to.address, int(time.monotonic()))
         summed = packet[:4] + checksum(source, to.address, packet).to_bytes(2) + packet[6:]
-        self.socket.sendto(summed, _sockaddr(to))
+        self.socket.sendto(summed, sockaddr(to))
 
     def receive(self) -> tuple[bytes, Endpoint]:
         data, ancillary, _, sender = self.socket.recvmsg(_BUFFER_SIZE, socket.CMSG_SPACE(_IN6_PKTINFO_SIZE))
@@ -60,6 +72,9 @@ class RawSocket:
         return data[:4] + bytes(2) + data[6:], source
 
 
+HipSocket = UdpSocket | RawSocket
+
+
 def checksum(source: Address, destination: Address, packet: bytes) -> int:
     """The Internet checksum. The pseudo headers of IPv4 and IPv6 differ only in order and in zeros."""
     data = source.packed + destination.packed + struct.pack("!HH", _PROTOCOL, len(packet)) + packet
@@ -73,12 +88,22 @@ def resolve(name: str) -> Address:
     return _endpoint(socket.getaddrinfo(name, None, type=socket.SOCK_DGRAM)[0][4]).address
 
 
-def _bound(local: Endpoint, kind: socket.SocketKind, protocol: int) -> socket.socket:
+@lru_cache(_PLACES_KEPT)
+def sockaddr(endpoint: Endpoint) -> tuple[Any, ...]:
+    """A link-local address has its scope as a number, as `resolve` and the sockets give it."""
+    host, _, scope = str(endpoint.address).partition("%")
+    return (host, endpoint.port, 0, int(scope)) if scope else (host, endpoint.port)
+
+
+def _bound(local: Endpoint, kind: socket.SocketKind, protocol: int, shared: bool = False) -> socket.socket:
     opened = socket.socket(_family(local.address), kind, protocol)
     try:
         if local.address.version == 6 and kind == socket.SOCK_DGRAM:
             opened.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
-        opened.bind(_sockaddr(local))
+        if shared:
+            opened.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_QUEUE_BYTES)
+        opened.bind(sockaddr(local))
         opened.setblocking(False)
     except OSError:
         opened.close()
@@ -86,10 +111,11 @@ def _bound(local: Endpoint, kind: socket.SocketKind, protocol: int) -> socket.so
     return opened
 
 
-def _source_towards(destination: Address) -> Address:
-    """The address that the kernel will send from. Connecting a UDP socket sends nothing."""
+@lru_cache(_PLACES_KEPT)
+def _source_towards(destination: Address, second: int) -> Address:
+    """The address that the kernel will send from during that second. Connecting in UDP sends nothing."""
     with socket.socket(_family(destination), socket.SOCK_DGRAM) as probe:
-        probe.connect(_sockaddr(Endpoint(destination, 9)))
+        probe.connect(sockaddr(Endpoint(destination, 9)))
         return _endpoint(probe.getsockname()).address
 
 
@@ -97,11 +123,7 @@ def _family(address: Address) -> socket.AddressFamily:
     return socket.AF_INET6 if address.version == 6 else socket.AF_INET
 
 
-def _sockaddr(endpoint: Endpoint) -> tuple[Any, ...]:
-    """This goes through getaddrinfo to keep the scope of a link-local address."""
-    return socket.getaddrinfo(str(endpoint.address), endpoint.port, flags=socket.AI_NUMERICHOST)[0][4]
-
-
-def _endpoint(sockaddr: tuple[Any, ...]) -> Endpoint:
-    scope = f"%{sockaddr[3]}" if sockaddr[3:] and sockaddr[3] else ""
-    return Endpoint(ip_address(sockaddr[0] + scope), sockaddr[1])
+@lru_cache(_PLACES_KEPT)
+def _endpoint(place: tuple[Any, ...]) -> Endpoint:
+    scope = f"%{place[3]}" if place[3:] and place[3] else ""
+    return Endpoint(ip_address(place[0] + scope), place[1])

@@ -9,21 +9,25 @@ import sys
 
 import pytest
 
-from hipwan_hip import KeyType, PacketType, peek
+from hipwan_hip import PacketType, peek
+from hipwan_hip._kem import has_ml_kem
+from tests.hip.command import (
+    CLIENT,
+    LOOPBACK,
+    SERVER,
+    HandPeer,
+    assert_fails,
+    connect,
+    enter_folder_with_keys,
+    listener,
+    run,
+)
 from tests.hip.network import Network, identities
-from tests.waiting import wait_until
-
-COMMAND = [sys.executable, "-c", "from hipwan_hip._cli import main; main()"]
-SERVER, CLIENT = identities(KeyType.P384)[0], identities(KeyType.P256)[0]
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "server.pem").write_bytes(SERVER.to_pem())
-    (tmp_path / "client.pem").write_bytes(CLIENT.to_pem())
-    (tmp_path / "public.pem").write_bytes(SERVER.public.to_pem())
-    return tmp_path
+    return enter_folder_with_keys(tmp_path, monkeypatch)
 
 
 @pytest.fixture
@@ -46,41 +50,6 @@ def namespaces():
             ip(f"-n {name} address add 2001:db8::{number}/64 dev eth0 nodad")
             ip(f"-n {name} link set eth0 up")
         yield [["ip", "netns", "exec", name] for name in names]
-
-
-def run(arguments, prefix=()):
-    return subprocess.run(
-        [*prefix, *COMMAND, *arguments.split()], capture_output=True, text=True, timeout=120
-    )
-
-
-def assert_fails(result, *phrases):
-    assert result.returncode != 0
-    assert result.stdout == ""
-    (line,) = result.stderr.splitlines()
-    assert all(phrase in line for phrase in phrases), line
-
-
-@contextlib.contextmanager
-def listener(folder, arguments, prefix=()):
-    """Yields a function that waits for the nth event of a kind."""
-    log = folder / "listener.log"
-
-    def event(kind, nth=1):
-        def found():
-            lines = log.read_text().split("\n")[:-1]
-            return [each for each in map(json.loads, lines) if each["event"] == kind][nth - 1 :]
-
-        return wait_until(found, f"the listener's event {kind}")[0]
-
-    command = [*prefix, *COMMAND, "listen", "--key", "server.pem", "--json", *arguments.split()]
-    with log.open("w") as output, subprocess.Popen(command, stdout=output) as process:
-        try:
-            event("listening")
-            yield event
-        finally:
-            process.terminate()
-    assert process.returncode == 0
 
 
 @pytest.mark.parametrize(("option", "prefix"), [("", "2001:22:"), ("--type rsa", "2001:21:")])
@@ -109,6 +78,9 @@ def test_hit_takes_a_public_key():
         ("listen", ("--key", "hipwan-hip listen --help")),
         ("listen --key public.pem", ("public.pem", "not a private key")),
         ("listen --key server.pem --raw --port 1", ("no ports",)),
+        ("listen --key server.pem --raw --workers 2", ("--workers", "--raw")),
+        ("listen --key server.pem --cipher null", ("--cipher", "aes-256-gcm")),
+        ("listen --key server.pem --puzzle 9 --busy-puzzle 8", ("raise --busy-puzzle",)),
         ("connect --key client.pem 127.0.0.1 127.0.0.1", ("not a HIT", "hipwan-hip hit")),
     ],
 )
@@ -137,10 +109,91 @@ def test_exchange_over_udp_after_junk(folder):
         "dh_group": "P384",
         "hip_cipher": "AES_256_CBC",
         "esp_suite": "AES_GCM_16",
+        "esp_cipher": "aes-256-gcm",
         "esp_key_bits": 256,
+        "post_quantum": False,
         "inbound_spi": theirs["outbound_spi"],
         "outbound_spi": theirs["inbound_spi"],
     }
+
+
+def test_keepalive_is_not_even_refused(folder):
+    with listener(folder, f"{LOOPBACK} --verbose") as event, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        for datagram in (b"\xff", b"\xfe"):
+            udp.sendto(datagram, ("127.0.0.1", event.port))
+        HandPeer(event.port).establish()
+    (line,) = (folder / "listener.err").read_text().splitlines()
+    assert "four zero bytes" in line
+
+
+def test_each_cipher_can_be_chosen_and_has_its_key_length(folder):
+    bits = {
+        "aes-128-gcm": 128,
+        "chacha20-poly1305": 256,
+        "aes-256-cbc": 256,
+        "aes-128-cbc": 128,
+    }
+    with listener(folder, f"{LOOPBACK} --group p256 --group p521") as event:
+        for nth, cipher in enumerate(bits, 1):
+            (ours,) = connect(event.port, f"--cipher {cipher}")
+            for end in (ours, event("established", nth)):
+                assert (end["esp_cipher"], end["esp_key_bits"], end["dh_group"]) == (
+                    cipher,
+                    bits[cipher],
+                    "P256",
+                )
+
+
+def test_nothing_in_common_names_both_offers_and_reaches_the_listener(folder):
+    with listener(folder, f"{LOOPBACK} --cipher aes-128-gcm") as event:
+        result = run(
+            f"connect --key client.pem --port {event.port} --cipher aes-256-cbc {SERVER.hit} 127.0.0.1"
+        )
+        assert_fails(result, "offers aes-128-gcm", "allows aes-256-cbc")
+        assert event("notified")["text"] == "NO_ESP_PROPOSAL_CHOSEN"
+
+
+def test_puzzle_is_as_set_and_may_be_refused(folder):
+    with listener(folder, f"{LOOPBACK} --puzzle 5") as event:
+        result = run(f"connect --key client.pem --port {event.port} --max-puzzle 4 {SERVER.hit} 127.0.0.1")
+    assert_fails(result, "difficulty 5", "limit of 4")
+
+
+@pytest.mark.skipif(not has_ml_kem(), reason="this `cryptography` has no ML-KEM")
+def test_connect_stays_for_the_post_quantum_update_and_a_rekey(folder):
+    with listener(folder, f"{LOOPBACK} --post-quantum require") as event:
+        ours = connect(event.port, "--post-quantum prefer --rekey")
+        theirs = [event("established"), event("rekeyed"), event("rekeyed", 2)]
+        event("closed")
+    assert [(each["event"], each["post_quantum"], each["inbound_spi"]) for each in ours] == [
+        (each["event"], True, each["outbound_spi"]) for each in theirs
+    ]
+
+
+def test_refused_i2_gets_a_notify(folder):
+    with listener(folder, LOOPBACK) as event:
+        peer = HandPeer(event.port)
+        peer.reach_i2(spoil_signature=True)
+        (notified,) = peer.receive()
+    assert notified.text == "AUTHENTICATION_FAILED"
+
+
+def test_listener_forgets_its_oldest_peer(folder):
+    with listener(folder, f"{LOOPBACK} --associations 2 --verbose") as event:
+        peers = [HandPeer(event.port) for _ in range(3)]
+        for peer in peers:
+            peer.establish()
+        for peer in peers:
+            peer.close()
+        assert [event("closed", nth)["peer"] for nth in (1, 2)] == [str(each.hit) for each in peers[1:]]
+    assert f"CLOSE from {peers[0].hit} is not expected" in (folder / "listener.err").read_text()
+
+
+def test_quiet_listener_says_only_where_it_listens(folder):
+    with listener(folder, f"{LOOPBACK} --quiet") as event:
+        for _ in range(2):
+            HandPeer(event.port).establish()
+    assert len((folder / "listener.log").read_text().splitlines()) == 1
 
 
 def test_silent_peer_gets_i1s_behind_four_zero_bytes_and_then_an_error():

@@ -1,0 +1,1 @@
+"""Puts a responder under load and measures it, for `hipwan-hip stress`."""
