@@ -58,7 +58,8 @@ class Updates:
 
     def is_repeat(self, packet: Packet) -> bool:
         """Refuses one that is neither new nor the last to have been answered."""
-        if (update_id := _id_of(packet)) is None or self._distance(update_id) < _WINDOW:
+        seq = packet.find(Tag.SEQ)
+        if not seq or len(seq.contents) != 4 or self._distance(update_id := _id_of(packet)) < _WINDOW:
             return False
         if self._reply and self._distance(update_id) == _IDS - 1:
             return True
@@ -75,7 +76,6 @@ class Updates:
     def assemble(self, packet: Packet) -> Update | None:
         """Keeps a piece that does not complete its UPDATE."""
         update_id = _id_of(packet)
-        assert update_id is not None
         if not packet.find(Tag.KEM_PIECE):
             return Update(update_id, packet, None)
         if self._pieces and self._distance(update_id) < self._distance(self._pieces_id):
@@ -108,9 +108,7 @@ def read_acks(packet: Packet) -> list[int]:
     return [int.from_bytes(found.contents[start : start + 4]) for start in range(0, len(found.contents), 4)]
 
 
-def _id_of(packet: Packet) -> int | None:
-    if not (found := packet.find(Tag.SEQ)):
-        return None
-    if len(found.contents) != 4:
+def _id_of(packet: Packet) -> int:
+    if len(packet[Tag.SEQ]) != 4:
         raise HipError("SEQ has the wrong length")
-    return int.from_bytes(found.contents)
+    return int.from_bytes(packet[Tag.SEQ])

@@ -5,6 +5,7 @@ import enum
 from collections import namedtuple
 from functools import cache
 from ipaddress import ip_address
+from itertools import count
 
 import pytest
 
@@ -75,6 +76,7 @@ class Switch:
         self.inbound = {}
         self.outbound = None
         self.sends_to = None
+        self.expects_from = {}
         self.installed_keys = set()
         self.log = []
 
@@ -96,6 +98,10 @@ class Switch:
 
     def rekey(self):
         return self.perform(self.host.rekey(self.other.hit, self.network.now, self.other.endpoint))
+
+    def rebind(self, port):
+        """A NAT in front of it does this, and it does not know."""
+        self.endpoint = Endpoint(self.endpoint.address, port)
 
     def roam(self, address):
         self.endpoint = Endpoint(ip_address(address), 10500)
@@ -130,8 +136,10 @@ class Switch:
         return self.outbound is not None and self.other.inbound.get(self.outbound.spi) == self.outbound
 
     def send_traffic(self):
-        if self.can_send():
+        if self.can_send() and self.sends_to == self.other.endpoint:
             self.other.perform(self.other.host.traffic_seen(self.hit, self.outbound.spi, self.network.now))
+            if self.endpoint not in (self.other.expects_from[self.outbound.spi], self.other.sends_to):
+                self.other.follow()
 
     def perform(self, actions):
         for action in actions:
@@ -142,7 +150,7 @@ class Switch:
                     self.network.history.append(datagram)
                 case InstallInbound(sa=sa):
                     self._install(sa)
-                    self.inbound[sa.spi] = sa
+                    self.inbound[sa.spi], self.expects_from[sa.spi] = sa, action.remote
                 case InstallOutbound(sa=sa):
                     self._install(sa)
                     self.outbound, self.sends_to = sa, action.remote
@@ -168,6 +176,14 @@ class Network:
         self.a = Switch(self, a or identities()[0], "192.0.2.1", a_options or {})
         self.b = Switch(self, b or identities()[1], "192.0.2.2", b_options or {})
         self.switches = (self.a, self.b)
+
+    @classmethod
+    def under(cls, **fields):
+        """Both have this policy."""
+        return cls(a_options=policy(**fields), b_options=policy(**fields))
+
+    def sent_since(self, mark):
+        return [peek(each.packet).type for each in self.history[mark:]]
 
     def take(self, kind):
         """Take the oldest packet of this type off the wire."""
@@ -227,6 +243,12 @@ class Network:
             assert list(switch.other.inbound.values()) == [switch.outbound]
             assert switch.sends_to == switch.other.endpoint
             assert not switch.host.is_connecting(switch.other.hit)
+
+
+def losing_once(position):
+    """Loses the packet at this place in the order of delivery."""
+    positions = count()
+    return lambda _datagram: next(positions) == position
 
 
 def losing(*kinds):

@@ -4,7 +4,18 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hipwan_hip import DhGroup, Established, HipError, KeyType, PacketType, Policy, RemoveInbound, State
+from hipwan_hip import (
+    DhGroup,
+    Established,
+    HipError,
+    KeyType,
+    PacketType,
+    Policy,
+    PostQuantum,
+    Rekeyed,
+    RemoveInbound,
+    State,
+)
 from tests.hip import wire
 from tests.hip.network import Network, identities, policy, snapshot
 
@@ -24,7 +35,13 @@ WIRE = ["deliver"] * 6 + [
     "connect",
 ]
 OWNERS = [*WIRE, "move", "change_owner"]
-EVERYTHING = [*OWNERS, "reboot", "close"]
+REKEYS = [*WIRE[:-2], "deliver", "deliver", "rekey", "rekey", "rekey"]
+EVERYTHING = [*OWNERS, "reboot", "close", "rekey", "rekey"]
+stances = st.sampled_from(PostQuantum)
+
+
+def network(stance):
+    return Network.under(dh_groups=(DhGroup.P256,), puzzle_difficulty=1, post_quantum=stance)
 
 
 def scripts(moves):
@@ -53,7 +70,11 @@ def play(net, move, number):
     elif move in ("change_owner", "reboot"):
         getattr(switch, move)()
         switch.connect()
-    elif move in ("connect", "close"):
+    elif move == "roam":
+        net.a.roam(f"198.51.100.{number % 3}")
+    elif move == "rebind":
+        net.a.rebind(2000 + number % 3)
+    elif move in ("connect", "close", "rekey"):
         getattr(switch, move)()
     else:
         play_on_wire(net, move, number)
@@ -62,7 +83,7 @@ def play(net, move, number):
 def assert_converges(net):
     net.run(120)
     net.assert_one_matching_pair()
-    ours, theirs = (switch.events(Established)[-1] for switch in net.switches)
+    ours, theirs = (switch.events(Established | Rekeyed)[-1] for switch in net.switches)
     assert (ours.inbound_spi, ours.outbound_spi) == (theirs.outbound_spi, theirs.inbound_spi)
     assert net.a.state is net.b.state is State.ESTABLISHED
 
@@ -85,9 +106,9 @@ def test_lost_repeated_reordered_and_crossed_packets_end_in_one_matching_pair(sc
 
 
 @settings(repeatable, max_examples=80)
-@given(scripts(OWNERS))
-def test_running_tunnel_never_breaks_while_exchanges_fail_and_owners_change(script):
-    net = Network(a_options=CHEAP, b_options=CHEAP).establish()
+@given(scripts([*OWNERS, "rekey", "rekey"]) | scripts(REKEYS), stances)
+def test_running_tunnel_never_breaks_while_exchanges_and_rekeys_fail_and_owners_change(script, stance):
+    net = network(stance).establish()
     for move, number in script:
         play(net, move, number)
         for switch in net.switches:
@@ -96,9 +117,19 @@ def test_running_tunnel_never_breaks_while_exchanges_fail_and_owners_change(scri
 
 
 @settings(repeatable, max_examples=80)
-@given(scripts(EVERYTHING))
-def test_restarts_and_closes_still_end_in_one_matching_pair(script):
-    net = Network(a_options=CHEAP, b_options=CHEAP)
+@given(scripts([*REKEYS, "roam", "rebind", "rebind"]), stances)
+def test_moves_in_the_midst_of_anything_end_in_one_matching_pair_at_the_last_address(script, stance):
+    net = network(stance).establish()
+    for move, number in script:
+        play(net, move, number)
+        assert all(switch.can_send() for switch in net.switches)
+    assert_converges(net)
+
+
+@settings(repeatable, max_examples=80)
+@given(scripts(EVERYTHING), stances)
+def test_restarts_and_closes_still_end_in_one_matching_pair(script, stance):
+    net = network(stance)
     net.b.connect()
     for move, number in script:
         play(net, move, number)

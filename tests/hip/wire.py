@@ -17,6 +17,7 @@ HIP_CIPHER, ENCRYPTED, HOST_ID, HIT_SUITE_LIST = 579, 641, 705, 715
 ECHO_REQUEST_SIGNED, ECHO_RESPONSE_SIGNED, TRANSPORT_FORMAT_LIST, ESP_TRANSFORM = 897, 961, 2049, 4095
 HIP_MAC, HIP_MAC_2, HIP_SIGNATURE_2, HIP_SIGNATURE = 61505, 61569, 61633, 61697
 ECHO_RESPONSE_UNSIGNED, ECHO_REQUEST_UNSIGNED = 63425, 63661
+LOCATOR_SET, SEQ, ACK, NOTIFICATION, POST_QUANTUM, KEM_PIECE = 193, 385, 449, 832, 44870, 44873
 
 Parameter = namedtuple("Parameter", "tag contents start")
 Keys = namedtuple("Keys", "encryption integrity esp")
@@ -131,15 +132,21 @@ def solves(rhash, difficulty, i, initiator, responder, j):
     return f"{int.from_bytes(digest):b}".endswith("0" * difficulty)
 
 
-def draw_keys(rhash, secret, i, j, hits, aes_size, esp_index=None):
-    """RFC 5869, RFC 7401 §6.5 and RFC 7402 §7: each HIT's keys for what it sends."""
+def keymat(rhash, secret, i, j, hits):
+    """RFC 5869 and RFC 7401 §6.5."""
     lesser, greater = sorted(hits)
-    pseudorandom, block, keymat = hmac.digest(i + j, secret, rhash), b"", b""
+    pseudorandom, block, stream = hmac.digest(i + j, secret, rhash), b"", b""
     for count in range(1, 16):
         block = hmac.digest(pseudorandom, block + lesser.packed + greater.packed + bytes([count]), rhash)
-        keymat += block
-    stream = io.BytesIO(keymat)
-    hip = {hit: (stream.read(aes_size), stream.read(len(block))) for hit in (greater, lesser)}
+        stream += block
+    return stream
+
+
+def draw_keys(rhash, secret, i, j, hits, aes_size, esp_index=None):
+    """RFC 7402 §7: each HIT's keys for what it sends."""
+    lesser, greater = sorted(hits)
+    stream = io.BytesIO(keymat(rhash, secret, i, j, hits))
+    hip = {hit: (stream.read(aes_size), stream.read(len(i))) for hit in (greater, lesser)}
     if esp_index:
         stream.seek(esp_index)
     return {hit: Keys(*hip[hit], stream.read(aes_size + 4)) for hit in (greater, lesser)}
