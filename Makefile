@@ -4,8 +4,9 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
+FUZZ_SECONDS ?= 600
 
-.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api bench
+.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api fuzz bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -51,6 +52,11 @@ test-kernel-all: setup ## Every scenario on the kernel back end; takes half an h
 
 test-api: ## Fuzz the REST interface for five minutes, with a new seed
 	HIPWAN_FUZZ_SECONDS=300 .venv/bin/pytest tests/web/test_fuzzing.py
+
+fuzz: ## Fuzz HIP with atheris for ten minutes (FUZZ_SECONDS=600)
+	@test -x .venv/bin/pytest || scripts/setup tools product
+	@.venv/bin/pip install --quiet --disable-pip-version-check atheris
+	.venv/bin/python -m tests.hip.fuzzing $(FUZZ_SECONDS)
 
 test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout
 	scripts/test-install
