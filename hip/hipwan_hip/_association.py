@@ -63,6 +63,7 @@ class Association:
         self._inbound = inbound
         self._updates = Updates()
         self._rekey: _Rekey | None = None
+        self._orphan: _Rekey | None = None
         self.is_frozen = False
         self._stale_at: float | None = None
         self.renew_lifetime(now)
@@ -82,9 +83,10 @@ class Association:
         """Have no more to do with UPDATEs. The SAs stay.
 
         After a rekey that was given up, a late answer would be taken for a request. After an I2, the peer
-        could come to use SAs in another order than they were installed in here.
+        could come to use SAs in another order than they were installed in here. Traffic can still finish a
+        rekey whose inbound SA is in place.
         """
-        self.is_frozen, self._rekey = True, None
+        self.is_frozen, self._orphan, self._rekey = True, self._rekey or self._orphan, None
 
     def rekey(self, to: Endpoint, locator: IPv4Address | IPv6Address | None, now: float) -> list[Action]:
         """`locator` is this host's address, if that is new."""
@@ -104,8 +106,8 @@ class Association:
         return [] if self._rekey.acknowledged else list(self._rekey.packets)
 
     def traffic_seen(self, spi: int, now: float) -> list[Action]:
-        if (rekey := self._rekey) and rekey.outcome and rekey.spi == spi:
-            rekey.acknowledged = True
+        if (rekey := self._rekey or self._orphan) and rekey.outcome and rekey.spi == spi:
+            rekey.acknowledged, self._rekey, self._orphan = True, rekey, None
         return self._finish(now)
 
     def receive(self, packet: Packet, source: Endpoint, now: float) -> list[Action]:

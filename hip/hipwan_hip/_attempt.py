@@ -13,7 +13,7 @@ class Attempt:
     remote: Endpoint
     timer: Backoff
     owed_at: Endpoint | None
-    """Where the owner, or an unanswered rekey, wants an exchange for as long as it takes.
+    """Where an exchange is wanted for as long as it takes.
 
     An attempt to any other place is only a try, since nothing shows that the peer is there.
     """

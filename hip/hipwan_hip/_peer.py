@@ -169,7 +169,8 @@ class Peer:
             return []
         if self._association.inbound_spi == spi:
             self._unconfirmed = None
-        return self._after_update(self._association.traffic_seen(spi, now), now)
+        was_at = self._association.agreement.remote
+        return self._after_update(was_at, self._association.traffic_seen(spi, now), now)
 
     # What the peer sends.
 
@@ -213,6 +214,9 @@ class Peer:
             return [Failed(self._hit, str(error), refused=True), notify]
         attempt.propose(proposal, now)
         self._freeze()
+        if self._association and not attempt.owed_at:
+            # Even a mere try has now cost us the association, and must not end without another.
+            attempt.owed_at = self._association.agreement.remote
         return [*self._install_inbound(proposal.agreement, proposal.spi), proposal.i2]
 
     def _on_i2(self, i2: Packet, source: Endpoint, now: float) -> list[Action]:
@@ -246,9 +250,9 @@ class Peer:
     def _on_update(self, update: Packet, source: Endpoint, now: float) -> list[Action]:
         if not (association := self._updatable):
             raise self._unexpected(update)
-        actions = association.receive(update, source, now)
+        was_at, actions = association.agreement.remote, association.receive(update, source, now)
         self._unconfirmed = None
-        return self._after_update(actions, now)
+        return self._after_update(was_at, actions, now)
 
     def _on_close(self, close: Packet, source: Endpoint, now: float) -> list[Action]:
         candidates = self._agreements() + (self._closing.agreements if self._closing else [])
@@ -369,11 +373,15 @@ class Peer:
         self._attempt = None
         return self.connect(attempt.owed_at, now) if attempt.owed_at else []
 
-    def _after_update(self, actions: list[Action], now: float) -> list[Action]:
-        if any(isinstance(action, Rekeyed) for action in actions):
-            self._move_overdue_at = None
-            if self._attempt and self._attempt.is_try:
-                actions += self._end_try(self._attempt, now)
+    def _after_update(self, was_at: Endpoint, actions: list[Action], now: float) -> list[Action]:
+        """Once a rekey has finished, a try is needless, and an owed exchange must follow the peer."""
+        if not (rekeyed := next((each for each in actions if isinstance(each, Rekeyed)), None)):
+            return actions
+        self._move_overdue_at, attempt = None, self._attempt
+        if attempt and attempt.owed_at and rekeyed.remote != was_at:
+            return actions + self.connect(rekeyed.remote, now)
+        if attempt and attempt.is_try and self._updatable:
+            return actions + self._end_try(attempt, now)
         return actions
 
     def _freeze(self) -> None:

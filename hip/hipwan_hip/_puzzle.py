@@ -26,11 +26,18 @@ class Puzzle:
         return int.from_bytes(hashlib.new(self.suite.hash.name, data).digest()) % (1 << self.difficulty) == 0
 
     def solve(self) -> bytes:
-        # #J salts the keys, so it starts from a random value.
-        prefix, count = secrets.token_bytes(len(self.i) - 8), 0
-        while not self.is_solved_by(j := prefix + count.to_bytes(8)):
+        # #J salts the keys, so it starts from a random value. What all tries have in common is hashed once.
+        prefix, mask = secrets.token_bytes(len(self.i) - 8), (1 << self.difficulty) - 1
+        common = hashlib.new(
+            self.suite.hash.name, self.i + self.initiator.packed + self.responder.packed + prefix
+        )
+        count = 0
+        while True:
+            state = common.copy()
+            state.update(suffix := count.to_bytes(8))
+            if not int.from_bytes(state.digest()) & mask:
+                return prefix + suffix
             count += 1
-        return j
 
 
 def write_puzzle(puzzle: Puzzle) -> Parameter:

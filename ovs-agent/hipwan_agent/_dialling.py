@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home, Membership
+from hipwan_agent._routes import spell
 from hipwan_agent._trust import trusting
 from hipwan_channel import MESSAGE_LIMIT, ChannelError, Connection
 
@@ -58,7 +59,7 @@ class Dialler:
                 finally:
                     call.connection.abort()
             except ChannelError as error:
-                trouble = f"{host}:{self._membership.channel_port}: {error}"
+                trouble = f"{spell(host, self._membership.channel_port)}: {error}"
                 if trouble != self.trouble:
                     _log.warning("no controller, so forwarding goes on as it is: %s", trouble)
                 self.trouble = trouble

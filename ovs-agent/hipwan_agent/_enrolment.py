@@ -14,6 +14,7 @@ from cryptography.x509.oid import NameOID
 
 from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home, Membership, write_durably
+from hipwan_agent._routes import spell
 from hipwan_agent._trust import trusting
 from hipwan_channel import (
     CA_PATH,
@@ -100,13 +101,13 @@ def _find_controller(token: EnrolmentToken) -> tuple[str, str]:
             # Written out anew, so that a second certificate cannot ride along with the pinned one.
             ca = x509.load_pem_x509_certificate(body).public_bytes(serialization.Encoding.PEM).decode()
         except (OSError, http.client.HTTPException) as error:
-            failures.append(f"{host}:{token.web_port}: {error}")
+            failures.append(f"{spell(host, token.web_port)}: {error}")
         except ValueError:
-            failures.append(f"{host}:{token.web_port} is not a hipwan controller")
+            failures.append(f"{spell(host, token.web_port)} is not a hipwan controller")
         else:
             if _digest(ca) == token.ca_sha256:
                 return host, ca
-            failures.append(f"{host}:{token.web_port} is not the controller that issued this token")
+            failures.append(f"{spell(host, token.web_port)} is not the controller that issued this token")
     raise AgentError(
         f"cannot reach the controller ({'; '.join(failures)}); check the WAN, and `hipwan serve --advertise`"
     )

@@ -43,3 +43,7 @@ async def changes() -> AsyncGenerator[None, None]:
                 while True:
                     events.recv(1)
             yield
+
+
+def spell(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

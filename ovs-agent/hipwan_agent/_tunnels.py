@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 
+from hipwan_agent._routes import spell
 from hipwan_channel import Tunnel, TunnelReport
 
 # Long enough for a base exchange, and for BFD to come up after it.
@@ -135,9 +136,10 @@ class Tunnels:
 
     def _fault(self, watched: _Watched, now: float) -> str | None:
         tunnel = watched.tunnel
-        if not tunnel.initiates or not self.is_stuck(tunnel.hit, now):
+        if watched.alive or not tunnel.initiates:
             return None
-        if known := self._mismatches.get(tunnel.hit) or watched.trouble:
-            return known
-        host = f"[{tunnel.host}]" if ":" in str(tunnel.host) else tunnel.host
-        return f"check that UDP reaches {host}:{tunnel.port} and comes back"
+        if (mismatch := self._mismatches.get(tunnel.hit)) or not self.is_stuck(tunnel.hit, now):
+            return mismatch
+        if watched.trouble:
+            return watched.trouble
+        return f"check that UDP reaches {spell(str(tunnel.host), tunnel.port)} and comes back"

@@ -118,3 +118,32 @@ def test_a_try_at_a_false_address_does_not_end_the_attempt_that_was_asked_for():
     net.a.follow(NOWHERE)
     net.run(20)
     net.assert_one_matching_pair()
+
+
+def test_an_exchange_that_is_owed_follows_the_peer_to_its_new_address():
+    net = Network().establish()
+    net.b.connect()
+    net.a.roam("198.51.100.7")
+    net.run(5)
+    net.assert_one_matching_pair()
+
+
+def test_a_try_that_got_as_far_as_i2_does_not_end_without_an_association():
+    net = Network().establish()
+    net.b.rekey()
+    net.wire.clear()
+    net.a.rebind(31000)
+    net.b.follow()
+    net.run_until(PacketType.I2)
+    net.a.rebind(10500)
+    net.run(40)
+    net.assert_one_matching_pair()
+
+
+def test_traffic_finishes_a_rekey_that_was_given_up():
+    net = Network().establish()
+    net.a.rekey()
+    net.flush(losing_once(2))
+    net.run(30, losing(*PacketType), traffic=False)
+    net.run(5)
+    net.assert_one_matching_pair()

@@ -5,9 +5,7 @@ its own, an R1's signature is checked once, and that of an R2 in one case out of
 checked, so an exchange counts only if the responder has derived the same keys.
 """
 
-import hashlib
 import itertools
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,7 +18,7 @@ from ..._negotiation import choose
 from ..._packet import Header, Packet, PacketType, Parameter, Tag, build, parameter
 from ..._parameters import LOWEST_SPI, EspInfo, echo_responses, write_esp_info, write_list
 from ..._policy import Policy
-from ..._puzzle import Puzzle, read_puzzle, write_solution
+from ..._puzzle import read_puzzle, write_solution
 from ..._signature import authenticate_sender, verify_signature
 from ..._suites import EspCipher, HipCipher
 
@@ -71,7 +69,7 @@ class Initiators:
     def answer(self, r1: Packet, identity: PrivateIdentity) -> Answer:
         offer = self._offer_in(r1, identity.public)
         puzzle = read_puzzle(r1, suite_of(offer.responder))
-        j = _solve(puzzle)
+        j = puzzle.solve()
         keys = draw_keys(offer.secret, puzzle, j, offer.cipher, offer.esp_cipher)
         parameters = [
             write_esp_info(EspInfo(keys.esp_index, LOWEST_SPI)),
@@ -115,16 +113,3 @@ class Initiators:
         )
         self._offers[mark] = offer
         return offer
-
-
-def _solve(puzzle: Puzzle) -> bytes:
-    """What all tries have in common is hashed once."""
-    prefix, mask = secrets.token_bytes(len(puzzle.i) - 8), (1 << puzzle.difficulty) - 1
-    common = puzzle.i + puzzle.initiator.packed + puzzle.responder.packed + prefix
-    resume, count = hashlib.new(puzzle.suite.hash.name, common).copy, 0
-    while True:
-        state = resume()
-        state.update(suffix := count.to_bytes(8))
-        if not int.from_bytes(state.digest()) & mask:
-            return prefix + suffix
-        count += 1
