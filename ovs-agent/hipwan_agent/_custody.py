@@ -1,10 +1,13 @@
 """Who owns the switch's keying: the controller while it may and can, and else the agent."""
 
+import logging
 import time
 
 from hipwan_agent._keying import Keyring
 from hipwan_agent._own_keying import OwnKeying
 from hipwan_channel import Connection
+
+_log = logging.getLogger(__name__)
 
 _REGRANT_PAUSE = 1.0
 # For how long after the owner was last needed its silence counts. Otherwise the heartbeat decides.
@@ -46,6 +49,8 @@ class Custody:
         now = time.monotonic()
         is_doubted = self.is_awaited or now - self._stalled_at < _DISTRUST
         if self._controller and is_doubted and self._controller.is_stalled:
+            if self._holder:
+                _log.warning("keying without the controller, which acknowledges nothing")
             self._stalled_at = now
         wanted = None if self._edge or now - self._stalled_at < _DISTRUST else self._controller
         if wanted is self._holder and (self._keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):
