@@ -1,7 +1,10 @@
 """Who owns the switch's keying: the controller while it may and can, and else the agent."""
 
+import asyncio
 import logging
 import time
+from collections.abc import Callable
+from typing import NoReturn
 
 from hipwan_agent._keying import Keyring
 from hipwan_agent._own_keying import OwnKeying
@@ -12,6 +15,7 @@ _log = logging.getLogger(__name__)
 _REGRANT_PAUSE = 1.0
 # For how long after the owner was last needed its silence counts. Otherwise the heartbeat decides.
 _NEEDED_FOR = 2.0
+_POLL = 0.05
 _DISTRUST = 5.0
 
 
@@ -29,11 +33,6 @@ class Custody:
     def is_own(self) -> bool:
         return self._holder is None
 
-    @property
-    def is_awaited(self) -> bool:
-        """A tunnel may be waiting for the controller."""
-        return not self.is_own and time.monotonic() - self._keyring.needed_at < _NEEDED_FOR
-
     def set_controller(self, controller: Connection | None) -> None:
         self._controller, self._stalled_at = controller, float("-inf")
         if self._holder:
@@ -44,13 +43,24 @@ class Custody:
         if edge and self._holder:
             self._keyring.withdraw()
 
+    async def watch_for_stalls(self, on_stall: Callable[[], None]) -> NoReturn:
+        """A tunnel that has moved carries nothing while it waits for the owner."""
+        while True:
+            await self._keyring.needs_owner.wait()
+            self._keyring.needs_owner.clear()
+            until = time.monotonic() + _NEEDED_FOR
+            while self._holder and time.monotonic() < until:
+                if self._holder.is_stalled:
+                    _log.warning("keying without the controller, which acknowledges nothing")
+                    self._stalled_at = time.monotonic()
+                    on_stall()
+                    break
+                await asyncio.sleep(_POLL)
+
     async def settle(self) -> bool:
         """Return whether the keying has just been granted anew."""
         now = time.monotonic()
-        is_doubted = self.is_awaited or now - self._stalled_at < _DISTRUST
-        if self._controller and is_doubted and self._controller.is_stalled:
-            if self._holder:
-                _log.warning("keying without the controller, which acknowledges nothing")
+        if self._controller and now - self._stalled_at < _DISTRUST and self._controller.is_stalled:
             self._stalled_at = now
         wanted = None if self._edge or now - self._stalled_at < _DISTRUST else self._controller
         if wanted is self._holder and (self._keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):

@@ -12,6 +12,7 @@ from hipwan_agent._backends import kernel, userspace
 from hipwan_agent._backends.interface import Backend, Finding
 from hipwan_agent._error import AgentError
 from hipwan_channel import Datapath
+from hipwan_hip import has_ml_kem
 
 _OLDEST_OVS = (2, 17)
 _GET_OVS = "Debian: apt install openvswitch-switch; OpenWrt: opkg install openvswitch"
@@ -35,7 +36,8 @@ class Diagnosis:
 
 def diagnose() -> Diagnosis:
     return Diagnosis(
-        [_privilege(), *_open_vswitch()], {datapath: probe() for datapath, probe in _PROBES.items()}
+        [_privilege(), *_open_vswitch(), _post_quantum()],
+        {datapath: probe() for datapath, probe in _PROBES.items()},
     )
 
 
@@ -53,6 +55,12 @@ def choose_backend(wanted: Datapath | None, run_dir: Path) -> Backend:
 
 def _passes(findings: list[Finding]) -> bool:
     return not any(finding.remedy for finding in findings)
+
+
+def _post_quantum() -> Finding:
+    """A switch can do without, so this passes whatever it finds."""
+    lack = "only while the controller keys this switch, since this `cryptography` has no ML-KEM"
+    return Finding("post-quantum keys", "available" if has_ml_kem() else lack)
 
 
 def _privilege() -> Finding:

@@ -75,20 +75,18 @@ class Exchange:
 
 
 class Keyring:
-    """`on_need` is told when a keyed tunnel may be waiting for the owner."""
-
-    def __init__(self, identity: PrivateIdentity, backend: Backend, on_need: Callable[[], None]) -> None:
+    def __init__(self, identity: PrivateIdentity, backend: Backend) -> None:
         self._hit = identity.hit
         self._signer = Signer(identity)
         self._backend = backend
-        self._on_need = on_need
         self._numbers: Mapping[IPv6Address, int] = {}
         self._hits: Mapping[int, IPv6Address] = {}
         self._terms: Mapping[IPv6Address, Protection] = {}
         self._lacking: tuple[str, ...] = ()
         self.throttle = Throttle()
         self.exchanges: Mapping[IPv6Address, Exchange] = {}
-        self.needed_at = float("-inf")
+        self.needs_owner = asyncio.Event()
+        """Set whenever a keyed tunnel may be waiting for the owner."""
         self._turn = asyncio.Lock()
         self._owner: Owner | None = None
         self._epoch = 0
@@ -163,7 +161,7 @@ class Keyring:
             if header.type is PacketType.R1 and exchange.i1_sent_at is not None:
                 exchange.round_trip, exchange.i1_sent_at = time.monotonic() - exchange.i1_sent_at, None
             if exchange.keys and header.type in (PacketType.I1, PacketType.UPDATE):
-                self._note_need()
+                self.needs_owner.set()
             self._owner(HipReceived(packet=packet, address=source.address, port=source.port))
 
     def dial(self, peer: IPv6Address, endpoint: Endpoint) -> None:
@@ -175,7 +173,7 @@ class Keyring:
         if self._owner:
             self._owner(news)
             if isinstance(news, Moved):
-                self._note_need()
+                self.needs_owner.set()
 
     async def drop(self, peer: IPv6Address) -> None:
         async with self._turn:
@@ -208,10 +206,6 @@ class Keyring:
                     self._owner(SaUsed(peer=peer, spi=key[1]))
             if not self._unused:
                 self._has_unused.clear()
-
-    def _note_need(self) -> None:
-        self.needed_at = time.monotonic()
-        self._on_need()
 
     async def _obey(self, order: Order) -> None:
         if isinstance(order, SendHip):

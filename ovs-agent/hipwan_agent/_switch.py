@@ -221,8 +221,7 @@ class Switch:
             if (report := self.report()) != last_report:
                 last_report = report
                 self._on_change()
-            is_unsettled = self._hub_choice.unsettled or self.keeper.custody.is_awaited
-            quick = is_unsettled or now - self._stirred_at < _QUICK_FOR
+            quick = self._hub_choice.unsettled or now - self._stirred_at < _QUICK_FOR
             with suppress(TimeoutError):
                 async with asyncio.timeout(_QUICK_TICK if quick else _TICK):
                     await self._stirred.wait()

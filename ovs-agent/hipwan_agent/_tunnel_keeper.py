@@ -34,7 +34,7 @@ class TunnelKeeper:
         lifelines: dict[str, Address],
         stir: Callable[[], None],
     ) -> None:
-        self.keyring = Keyring(identity, backend, stir)
+        self.keyring = Keyring(identity, backend)
         self.tunnels = Tunnels()
         self.roaming = Roaming(self.keyring)
         self._own_keying = OwnKeying(name, identity.public, self.keyring)
@@ -51,6 +51,7 @@ class TunnelKeeper:
     def run(self, tasks: asyncio.TaskGroup) -> None:
         for work in (self._own_keying.work(), self.keyring.report_first_use(), self._watch_routes()):
             tasks.create_task(work)
+        tasks.create_task(self.custody.watch_for_stalls(self._stir))
 
     def set_call(self, call: Call | None) -> None:
         self._call = call

@@ -48,7 +48,7 @@ def install(spi):
 @pytest.fixture
 def granted():
     backend, heard = Recorder(), []
-    keyring = Keyring(OWN, backend, lambda: None)
+    keyring = Keyring(OWN, backend)
     keyring.set_peers(
         [Tunnel(peer="east", number=1, hit=PEER.hit, lsi=IPv4Address("241.0.0.1"), ofport=32769)]
     )

@@ -5,7 +5,7 @@ from hipwan_lab import _rest
 from tests.lab import wan
 from tests.lab.internet.conftest import ADDRESSES
 from tests.lab.running import PATIENCE
-from tests.lab.traffic import Pings, WanCapture, transfer
+from tests.lab.traffic import Pings, WanCapture, reach, transfer
 from tests.waiting import wait_until
 
 SCADA = ADDRESSES["scada"]
@@ -24,12 +24,14 @@ def test_twenty_rekeys_under_load_lose_nothing_and_fragment_nothing(internet):
     is_emulated = internet.switch("ohio")["datapath"] == "kernel"
     internet.await_facts("ohio", cipher="aes-256-gcm", dh_group="p384", post_quantum=True)
     spis = {internet.facts_of("ohio")["outbound_spi"]}
-    with Pings(internet, "plc", SCADA, rate=100 if is_emulated else 1000) as pings:
-        pings.wait_for_answers()
-        with WanCapture(internet) as capture:
-            for _ in range(20):
-                assert _rest.call(internet.lab, "POST", "switches/ohio/rekey")["rekeyed"] == ["east"]
-                spis.add(internet.facts_of("ohio")["outbound_spi"])
+    reach(internet, "plc", SCADA)
+    with (
+        WanCapture(internet) as capture,
+        Pings(internet, "plc", SCADA, 100 if is_emulated else 1000) as pings,
+    ):
+        for _ in range(20):
+            assert _rest.call(internet.lab, "POST", "switches/ohio/rekey")["rekeyed"] == ["east"]
+            spis.add(internet.facts_of("ohio")["outbound_spi"])
         assert pings.lost() == []
     assert len(spis) == 21
     kinds = {packet.kind for packet in wan.packets(capture, ports=(10500, 4500))}
