@@ -23,7 +23,7 @@ def _anyone(peer: Hit) -> bool:
 
 
 class Host:
-    """Runs HIP for one identity, with no I/O, no clock and no private identity key.
+    """Runs HIP for one identity, with no I/O, no private identity key, and no clock but to time a puzzle.
 
     `now` is in seconds, on any clock that never goes back. Carry out the returned actions in order, and call
     `expire` once `deadline` has come. `accepts` says who may start an exchange with this host. `policy` may

@@ -11,10 +11,11 @@ from ._identity import PublicIdentity, encode_host_id, suite_of
 from ._kem import write_stance
 from ._keys import draw_keys
 from ._negotiation import choose
+from ._notify import Notice, notifying
 from ._packet import Header, Packet, PacketType, Parameter, Tag, build, parameter
 from ._parameters import EspInfo, echo_responses, read_first_esp_info, write_esp_info, write_list
 from ._policy import Policy
-from ._puzzle import read_puzzle, write_solution
+from ._puzzle import read_lifetime, read_puzzle, write_solution
 from ._signature import authenticate_sender
 
 
@@ -30,10 +31,12 @@ class Proposal:
 
     def check_r2(self, r2: Packet) -> int:
         """Return the responder's SPI."""
-        self.agreement.verify(r2, self.responder_host_id)
-        info = read_first_esp_info(r2)
-        if info.keymat_index != self.agreement.keys.esp_index:
-            raise HipError("R2 draws its ESP keys from another KEYMAT index than the I2")
+        agreement = self.agreement
+        agreement.verify(r2, self.responder_host_id)
+        with notifying(agreement.local, agreement.peer.hit, agreement.remote, Notice.INVALID_SYNTAX):
+            info = read_first_esp_info(r2)
+            if info.keymat_index != agreement.keys.esp_index:
+                raise HipError("R2 draws its ESP keys from another KEYMAT index than the I2")
         return info.spi
 
 
@@ -54,7 +57,7 @@ def answer_r1(r1: Packet, local: PublicIdentity, remote: Endpoint, policy: Polic
 
     key = DhKey(choice.dh_group)
     secret = key.agree(public.value)
-    j = puzzle.solve()
+    j = puzzle.solve(read_lifetime(r1))
     agreement = Agreement(
         local=local,
         peer=peer,

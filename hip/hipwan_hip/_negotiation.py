@@ -10,7 +10,7 @@ from ._identity import PublicIdentity, suite_of
 from ._kem import agree_on_stance
 from ._notify import Notice
 from ._packet import Packet, Tag
-from ._parameters import read_list
+from ._parameters import read_list, read_transports
 from ._policy import Policy
 from ._suites import DhGroup, EspCipher, EspSuite, HipCipher, PostQuantum
 
@@ -39,7 +39,7 @@ def choose(r1: Packet, local: PublicIdentity, peer: PublicIdentity, policy: Poli
     if suite_of(local) << 4 not in read_list(r1, Tag.HIT_SUITE_LIST):
         reason = f"the peer does not take {suite_of(local).name} identities"
         raise UnacceptableOfferError(Notice.UNSUPPORTED_HIT_SUITE, reason)
-    if Tag.ESP_TRANSFORM not in read_list(r1, Tag.TRANSPORT_FORMAT_LIST):
+    if Tag.ESP_TRANSFORM not in read_transports(r1):
         raise UnacceptableOfferError(Notice.NO_ESP_PROPOSAL_CHOSEN, "the peer does not offer ESP")
     group, ciphers = _choose_group(r1, policy), _choose_ciphers(r1, policy)
     try:

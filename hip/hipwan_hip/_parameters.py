@@ -54,6 +54,12 @@ def read_list(packet: Packet, tag: Tag) -> list[int]:
     return [int.from_bytes(data[start : start + width]) for start in range(0, len(data), width)][:most]
 
 
+def read_transports(packet: Packet) -> list[int]:
+    """A format counts only if its own parameter is there too (RFC 7401 §5.2.11)."""
+    present = {each.tag for each in packet.parameters}
+    return [each for each in read_list(packet, Tag.TRANSPORT_FORMAT_LIST) if each in present]
+
+
 def write_esp_info(info: EspInfo) -> Parameter:
     return parameter(Tag.ESP_INFO, _ESP_INFO.pack(info.keymat_index, info.old_spi, info.spi))
 

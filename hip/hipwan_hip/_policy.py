@@ -9,6 +9,8 @@ from ._error import HipError
 from ._identity import KeyType
 from ._suites import DhGroup, EspCipher, EspSuite, HipCipher, PostQuantum
 
+_LONGEST_OFFER = 6  # RFC 7401 §5.2.8, RFC 7402 §5.1.2
+
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
@@ -36,6 +38,8 @@ class Policy:
     def __post_init__(self) -> None:
         if not (self.dh_groups and self.ciphers and self.esp_suites and self.identities):
             raise HipError("a policy needs at least one group, cipher, ESP suite and kind of identity")
+        if max(len(self.ciphers), len(self.esp_suites)) > _LONGEST_OFFER:
+            raise HipError(f"an offer holds at most {_LONGEST_OFFER} ciphers or ESP suites; list each once")
         if missing := [group.label for group in self.dh_groups if group not in AVAILABLE_GROUPS]:
             raise HipError(f"this version of `cryptography` has no {missing[0]}; allow an elliptic curve")
         for difficulty in (self.puzzle_difficulty, self.busy_puzzle_difficulty):

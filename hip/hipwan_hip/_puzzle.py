@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import time
 from dataclasses import dataclass
 
 from ._error import HipError
@@ -10,6 +11,7 @@ from ._packet import Packet, Parameter, Tag, parameter
 
 _LIFETIME_EXPONENT = 7
 LIFETIME = 1 << _LIFETIME_EXPONENT
+_TRIES_A_ROUND = 4096
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class Puzzle:
         data = self.i + self.initiator.packed + self.responder.packed + j
         return int.from_bytes(hashlib.new(self.suite.hash.name, data).digest()) % (1 << self.difficulty) == 0
 
-    def solve(self) -> bytes:
+    def solve(self, lifetime: float = LIFETIME) -> bytes:
+        """Gives up after `lifetime` seconds (§6.8). The caller's `now` stands still, so it times itself."""
+        end = time.monotonic() + lifetime
         # #J salts the keys, so it starts from a random value. What all tries have in common is hashed once.
         prefix, mask = secrets.token_bytes(len(self.i) - 8), (1 << self.difficulty) - 1
         common = hashlib.new(
@@ -38,6 +42,8 @@ class Puzzle:
             if not int.from_bytes(state.digest()) & mask:
                 return prefix + suffix
             count += 1
+            if not count % _TRIES_A_ROUND and time.monotonic() > end:
+                raise HipError(f"the puzzle of {self.responder} expired before it was solved")
 
 
 def write_puzzle(puzzle: Puzzle) -> Parameter:
@@ -51,6 +57,11 @@ def read_puzzle(r1: Packet, suite: HitSuite) -> Puzzle:
     if len(contents) != 4 + suite.hash.digest_size:
         raise HipError("PUZZLE has the wrong length")
     return Puzzle(suite, r1.header.receiver, r1.header.sender, contents[0], contents[4:], contents[2:4])
+
+
+def read_lifetime(r1: Packet) -> float:
+    """In seconds. Call `read_puzzle` first."""
+    return 2.0 ** (r1[Tag.PUZZLE][1] - 32)
 
 
 def write_solution(puzzle: Puzzle, j: bytes) -> Parameter:

@@ -29,7 +29,15 @@ from ._load import Load
 from ._negotiation import check_identity
 from ._notify import Notice, notifying
 from ._packet import Header, Packet, PacketType, Parameter, Tag, build, parameter
-from ._parameters import EspInfo, echo_responses, read_first_esp_info, read_list, write_esp_info, write_list
+from ._parameters import (
+    EspInfo,
+    echo_responses,
+    read_first_esp_info,
+    read_list,
+    read_transports,
+    write_esp_info,
+    write_list,
+)
 from ._policy import Policy
 from ._puzzle import LIFETIME, Puzzle, read_solution, write_puzzle
 from ._signature import authenticate_sender
@@ -108,17 +116,22 @@ class Responder:
             cipher = _chosen(i2, Tag.HIP_CIPHER, policy.ciphers)
         with telling(Notice.INVALID_ESP_TRANSFORM_CHOSEN):
             esp_cipher = EspCipher.agreed(_chosen(i2, Tag.ESP_TRANSFORM, policy.esp_suites), cipher)
-            _chosen(i2, Tag.TRANSPORT_FORMAT_LIST, [Tag.ESP_TRANSFORM])
-        info, public = read_first_esp_info(i2), read_public_value(i2)
+            if read_transports(i2) != [Tag.ESP_TRANSFORM]:
+                raise HipError("TRANSPORT_FORMAT_LIST in I2 does not choose ESP alone")
+        public = read_public_value(i2)
         with telling(Notice.INVALID_DH_CHOSEN):
             if (key := generation.dh_keys.get(public.group)) is None or key.group not in policy.dh_groups:
                 raise HipError(f"I2 uses Diffie-Hellman group {public.group}, which was not offered")
-            secret = key.agree(public.value)
-        keys = draw_keys(secret, puzzle, j, cipher, esp_cipher, info.keymat_index)
+        secret = key.agree(public.value)  # A value outside the group gets no NOTIFY (§5.3.2).
+        keys = draw_keys(secret, puzzle, j, cipher, esp_cipher)
         with telling(Notice.HIP_MAC_FAILED):
             keys.initiator.verify_mac(i2)
         with telling(Notice.AUTHENTICATION_FAILED):
             peer = authenticate_sender(i2, _host_id_of(i2, keys.initiator))
+        with telling(Notice.INVALID_SYNTAX):  # This may be said only of an authentic packet.
+            info = read_first_esp_info(i2)
+            if info.keymat_index != keys.esp_index:
+                keys = draw_keys(secret, puzzle, j, cipher, esp_cipher, info.keymat_index)
         with telling(Notice.BLOCKED_BY_POLICY):
             check_identity(peer, policy)
             post_quantum = agree_on_stance(policy.post_quantum, i2)
