@@ -131,7 +131,9 @@ class Association:
             return self._on_other_update(update, source, now)
         rekey = self._rekey
         if rekey and rekey.outcome:
-            return []  # The peer has finished the last rekey, and our next repeat will fetch its ACK.
+            # The peer has finished the last rekey. Unless its ACK is here, our next repeat will fetch it.
+            self._note_ack(update.packet)
+            return self._finish(now)
         self._check_half(update, info)
         if update.kem and update.kem.part is Part.KEY and rekey:
             if self.agreement.local.hit < self.agreement.peer.hit:

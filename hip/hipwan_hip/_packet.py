@@ -54,7 +54,7 @@ class Tag(IntEnum):
     ESP_TRANSFORM = 4095
     # These two are from the range for private use.
     POST_QUANTUM = 44870
-    KEM_PIECE = 44873
+    KEM_PIECE = 44872
     HIP_MAC = 61505
     HIP_MAC_2 = 61569
     HIP_SIGNATURE_2 = 61633

@@ -88,7 +88,7 @@ def test_parameters_out_of_order_are_dropped(tags):
 @pytest.mark.parametrize(
     ("ours", "theirs"), [({}, PostQuantum.PREFER), ({"post_quantum": PostQuantum.PREFER}, PostQuantum.OFF)]
 )
-def test_private_critical_parameter_is_sent_only_if_both_hosts_turn_it_on(ours, theirs):
+def test_ml_kem_is_sent_only_if_both_hosts_turn_it_on(ours, theirs):
     net = Network(a_options=policy(**ours), b_options=policy(post_quantum=theirs)).establish()
     for switch in net.switches:
         switch.rekey()
