@@ -154,7 +154,7 @@ class Planner:
             initiates=link.initiator == switch,
             probe_ms=detection // misses,
             misses=misses,
-            protection=protection_of(own, other, initiates=link.initiator == switch),
+            protection=protection_of(self.desired, link, switch),
         )
         if endpoint := other.endpoint:
             return replace(tunnel, host=endpoint.host, port=endpoint.port)

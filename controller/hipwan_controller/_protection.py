@@ -20,14 +20,21 @@ class Mismatch:
     responder: str
 
 
-def protection_of(own: Switch, peer: Switch, *, initiates: bool) -> Protection:
+def protection_of(desired: Desired, link: Link, switch: str) -> Protection:
+    initiates = switch == link.initiator
+    own, peer = (
+        desired.intent.switches[n] for n in (switch, link.responder if initiates else link.initiator)
+    )
+    # So that both ends drop keys without it, and neither goes on sending under them.
+    is_required = own.post_quantum is PostQuantum.PREFER and peer.post_quantum is PostQuantum.REQUIRE
     return Protection(
         ciphers=_offer(own.ciphers, peer.ciphers, initiates=initiates),
         dh_groups=_offer(own.dh_groups, peer.dh_groups, initiates=initiates),
         identities=tuple(map(str, own.identities)),
-        post_quantum=str(own.post_quantum),
+        post_quantum=str(peer.post_quantum if is_required else own.post_quantum),
         rekey_interval_s=min(own.rekey_interval_s, peer.rekey_interval_s),
         rekey_volume=min(own.rekey_volume, peer.rekey_volume),
+        impossible=any(mismatches(desired, link)),
     )
 
 

@@ -67,6 +67,8 @@ class Basis:
     """The peer's."""
     dh_group: DhGroup
     post_quantum: bool
+    awaits_post_quantum: bool = False
+    """ML-KEM was agreed, and comes with the first rekey."""
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,8 @@ class Agreement:
         return InstallInbound(self.peer.hit, self._sa(spi, self._peer_keys), self.remote)
 
     def install_outbound(self, spi: int) -> InstallOutbound:
-        basis = Basis(self.peer.type, self.dh_group, self.has_kem_secret)
+        awaits_kem = self.post_quantum is not PostQuantum.OFF and not self.has_kem_secret
+        basis = Basis(self.peer.type, self.dh_group, self.has_kem_secret, awaits_kem)
         return InstallOutbound(self.peer.hit, self._sa(spi, self._own_keys), self.remote, basis)
 
     def established(self, inbound_spi: int, outbound_spi: int) -> Established:

@@ -57,10 +57,14 @@ class _Rekey:
 class Association:
     """Every method that takes a packet makes all its checks before its first change."""
 
-    def __init__(self, agreement: Agreement, inbound: InboundSas, spis: tuple[int, int], now: float) -> None:
+    def __init__(
+        self, agreement: Agreement, inbound: InboundSas, spis: tuple[int, int], failures: int, now: float
+    ) -> None:
+        """After `failures` rekeys in a row, the next is slower to repeat, and so to start over."""
         self.agreement = agreement
         self.inbound_spi, self._outbound_spi = spis
         self._inbound = inbound
+        self._failures = failures
         self._updates = Updates()
         self._rekey: _Rekey | None = None
         self._orphan: _Rekey | None = None
@@ -194,7 +198,9 @@ class Association:
 
     def _new_half(self, to: Endpoint, now: float) -> _Rekey:
         nonce = None if to == self.agreement.remote else token_bytes(16)
-        return _Rekey(to, self._inbound.pick(), DhKey(self.agreement.dh_group), nonce, Backoff(now))
+        return _Rekey(
+            to, self._inbound.pick(), DhKey(self.agreement.dh_group), nonce, Backoff(now, self._failures)
+        )
 
     def _send_half(self, rekey: _Rekey, more: Sequence[Parameter], kem: KemValue | None) -> list[Send]:
         parameters = [write_esp_info(EspInfo(0, rekey.spi, self.inbound_spi)), rekey.dh_key.parameter, *more]
@@ -213,7 +219,7 @@ class Association:
         if not ((rekey := self._rekey) and rekey.acknowledged and rekey.outcome):
             return []
         self.agreement, self.inbound_spi, self._outbound_spi = rekey.outcome, rekey.spi, rekey.peer_spi
-        self._rekey = None
+        self._rekey, self._failures = None, 0
         self.renew_lifetime(now)
         return [
             self.agreement.install_outbound(rekey.peer_spi),

@@ -81,6 +81,8 @@ class Peer:
         self._hit = hit
         self._inbound = InboundSas(local.spis)
         self._adopted_outbound = False
+        self._was_dialled = False
+        self._failed_rekeys = 0
         self._attempt: Attempt | None = None
         self._association: Association | None = None
         self._unconfirmed: _Unconfirmed | None = None
@@ -118,10 +120,9 @@ class Peer:
     # What the owner asks for, or reports.
 
     def connect(self, remote: Endpoint, now: float) -> list[Action]:
-        if self._attempt and self._attempt.proposal and self._attempt.remote == remote:
-            self._attempt.owed_at = remote
-            return []
-        return self._begin(remote, now, owed_at=remote)
+        actions = self._owe(remote, now)
+        self._was_dialled = True
+        return actions
 
     def rekey(self, remote: Endpoint | None, now: float) -> list[Action]:
         policy, attempt = self._policy, self._attempt
@@ -227,8 +228,9 @@ class Peer:
             return [last.r2]
 
         accepted = self._local.responder.answer_i2(i2, source, self._policy, self._local.spis.pick(), now)
-        if self.state is State.I2_SENT and self._is_lesser:
-            return []  # §6.9, step 5: the peer will answer our I2 instead.
+        # §6.9, step 5: the peer will answer our I2 instead, unless that fails, as after a NAT's rebinding.
+        if self._attempt and self._attempt.proposal and not self._attempt.timer.repeats and self._is_lesser:
+            return []
         agreement, spis = accepted.agreement, (accepted.inbound_spi, accepted.outbound_spi)
         retry_at = self._attempt.owed_at if self._attempt else last.retry_at if last else None
         # The I2 proves that the peer has its inbound SA, so outbound can switch at once.
@@ -266,7 +268,7 @@ class Peer:
         self._closing, self._closed = None, Lingering(agreement, now + LINGER)
         if attempt and attempt.owed_at and not (attempt.proposal and attempt.proposal.agreement is agreement):
             # It was an older association that the peer closed; the one that we asked for is still owed.
-            actions += self.connect(attempt.owed_at, now)
+            actions += self._owe(attempt.owed_at, now)
         return actions
 
     def _on_close_ack(self, ack: Packet) -> list[Action]:
@@ -288,7 +290,7 @@ class Peer:
             last.until = None
             # Without traffic, the I2 that we gave way to may be from an exchange that its sender gave up.
             if last.retry_at:
-                actions += self.connect(last.retry_at, now)
+                actions += self._owe(last.retry_at, now)
         if self._closing and self._closing.timer.deadline <= now:
             actions += self._repeat_close(self._closing, now)
         if self._closed and self._closed.until <= now:
@@ -309,9 +311,10 @@ class Peer:
         if (repeated := association.repeat(now)) is not None:
             return actions + repeated
         self._freeze()
+        self._failed_rekeys += 1
         actions.append(Failed(self._hit, f"no answer to an UPDATE came from {to}"))
-        # A responder's peer may have left its address for good, and will be back by itself.
-        start_over = self.connect if agreement.initiated else self._try
+        # A peer that the owner never dialled may have left its address for good, and will be back by itself.
+        start_over = self._owe if self._was_dialled else self._try
         return actions + start_over(agreement.remote, now)
 
     def _repeat_attempt(self, attempt: Attempt, now: float) -> list[Action]:
@@ -366,20 +369,26 @@ class Peer:
     def _i1(self, remote: Endpoint) -> Send:
         return make_i1(self._local.identity.hit, self._hit, remote, self._policy)
 
+    def _owe(self, remote: Endpoint, now: float) -> list[Action]:
+        if self._attempt and self._attempt.proposal and self._attempt.remote == remote:
+            self._attempt.owed_at = remote
+            return []
+        return self._begin(remote, now, owed_at=remote)
+
     def _try(self, remote: Endpoint, now: float) -> list[Action]:
         return self._begin(remote, now, self._attempt.owed_at if self._attempt else None)
 
     def _end_try(self, attempt: Attempt, now: float) -> list[Action]:
         self._attempt = None
-        return self.connect(attempt.owed_at, now) if attempt.owed_at else []
+        return self._owe(attempt.owed_at, now) if attempt.owed_at else []
 
     def _after_update(self, was_at: Endpoint, actions: list[Action], now: float) -> list[Action]:
         """Once a rekey has finished, a try is needless, and an owed exchange must follow the peer."""
         if not (rekeyed := next((each for each in actions if isinstance(each, Rekeyed)), None)):
             return actions
-        self._move_overdue_at, attempt = None, self._attempt
+        self._move_overdue_at, self._failed_rekeys, attempt = None, 0, self._attempt
         if attempt and attempt.owed_at and rekeyed.remote != was_at:
-            return actions + self.connect(rekeyed.remote, now)
+            return actions + self._owe(rekeyed.remote, now)
         if attempt and attempt.is_try and self._updatable:
             return actions + self._end_try(attempt, now)
         return actions
@@ -397,7 +406,7 @@ class Peer:
 
     def _associate(self, agreement: Agreement, spis: tuple[int, int], now: float) -> list[Action]:
         self._local.responder.void_puzzles(self._hit)
-        self._association = Association(agreement, self._inbound, spis, now)
+        self._association = Association(agreement, self._inbound, spis, self._failed_rekeys, now)
         self._attempt = self._unconfirmed = self._move_overdue_at = self._closing = self._closed = None
         return [agreement.install_outbound(spis[1])] if agreement.may_carry_traffic else []
 

@@ -182,4 +182,5 @@ def _install(action: InstallInbound | InstallOutbound) -> InstallSa:
         identity=basis.identity.value if basis else None,
         dh_group=basis.dh_group.label if basis else None,
         post_quantum=bool(basis and basis.post_quantum),
+        awaits_post_quantum=bool(basis and basis.awaits_post_quantum),
     )

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 
 from hipwan_agent._backends.interface import Backend, BackendError, MissingCipherError
-from hipwan_agent._routes import Address, source_towards
+from hipwan_agent._routes import source_towards
+from hipwan_agent._running_keys import KeyNotes, RunningKeys
 from hipwan_agent._throttle import Throttle
 from hipwan_channel import (
     Dial,
@@ -31,7 +33,6 @@ from hipwan_channel import (
 )
 from hipwan_hip import (
     Endpoint,
-    EspCipher,
     EspSuite,
     HipError,
     PacketType,
@@ -46,21 +47,12 @@ _log = logging.getLogger(__name__)
 _FIRST_USE_POLL = 0.25
 # An attempt that goes on repeats its complaint sooner than this.
 _MISMATCH_LIFE = 30.0
+# From new keys until the probes have brought the tunnel up.
+_PROBES_UP = 3.0
+# With so few tunnels, taking the keying over costs little.
+_FEW_PEERS = 8
 
 Owner = Callable[[Grant | KeyingNews], None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunningKeys:
-    """What may be told of an outbound SA."""
-
-    cipher: EspCipher
-    dh_group: str | None
-    identity: str | None
-    post_quantum: bool
-    local: Address | None
-    remote: Endpoint
-    installed_at: float
 
 
 @dataclass
@@ -72,13 +64,15 @@ class Exchange:
     round_trip: float | None = None
     """From I1 to R1. Only the end that dialled knows it."""
     mismatch: tuple[str, float] | None = None
+    """Why the two cannot agree, and until when to believe it."""
 
 
 class Keyring:
-    def __init__(self, identity: PrivateIdentity, backend: Backend) -> None:
+    def __init__(self, identity: PrivateIdentity, backend: Backend, notes: KeyNotes) -> None:
         self._hit = identity.hit
         self._signer = Signer(identity)
         self._backend = backend
+        self._notes = notes
         self._numbers: Mapping[IPv6Address, int] = {}
         self._hits: Mapping[int, IPv6Address] = {}
         self._terms: Mapping[IPv6Address, Protection] = {}
@@ -107,7 +101,6 @@ class Keyring:
         return self._hits.get(number)
 
     def keys(self) -> dict[IPv6Address, RunningKeys]:
-        """Those that this agent has installed."""
         return {peer: exchange.keys for peer, exchange in self.exchanges.items() if exchange.keys}
 
     @property
@@ -115,8 +108,8 @@ class Keyring:
         return {peer: keys.installed_at for peer, keys in self.keys().items()}
 
     def mismatches(self) -> dict[IPv6Address, str]:
-        since = time.monotonic() - _MISMATCH_LIFE
-        return {p: e.mismatch[0] for p, e in self.exchanges.items() if e.mismatch and e.mismatch[1] > since}
+        now = time.monotonic()
+        return {p: e.mismatch[0] for p, e in self.exchanges.items() if e.mismatch and e.mismatch[1] > now}
 
     async def grant(self, owner: Owner) -> None:
         """Give keying to `owner` under a new epoch, which voids every order still on its way."""
@@ -129,6 +122,9 @@ class Keyring:
             if sa.inbound and sa.peer in hits:
                 inbound[sa.peer].append(sa.spi)
         outbound = {sa.peer: sa.spi for sa in installed if not sa.inbound}
+        for number, spi in outbound.items():
+            if number in hits and not (exchange := self.exchanges[hits[number]]).keys:
+                exchange.keys = self._notes.read(number, spi)
         sas = (
             RunningSas(peer=hits[n], inbound=tuple(s), outbound=outbound.get(n)) for n, s in inbound.items()
         )
@@ -160,7 +156,10 @@ class Keyring:
             exchange = self.exchanges[header.sender]
             if header.type is PacketType.R1 and exchange.i1_sent_at is not None:
                 exchange.round_trip, exchange.i1_sent_at = time.monotonic() - exchange.i1_sent_at, None
-            if exchange.keys and header.type in (PacketType.I1, PacketType.UPDATE):
+            may_be_a_move = exchange.keys and (
+                source != exchange.keys.remote or len(self._hits) <= _FEW_PEERS
+            )
+            if may_be_a_move and header.type in (PacketType.I1, PacketType.UPDATE):
                 self.needs_owner.set()
             self._owner(HipReceived(packet=packet, address=source.address, port=source.port))
 
@@ -227,7 +226,7 @@ class Keyring:
                 await self._backend.remove_all(number)
                 exchange.keys = None
             case NoteMismatch():
-                exchange.mismatch = order.reason, time.monotonic()
+                exchange.mismatch = order.reason, time.monotonic() + _MISMATCH_LIFE
 
     async def _install(self, number: int, order: InstallSa, exchange: Exchange) -> None:
         sa = SecurityAssociation(
@@ -248,13 +247,18 @@ class Keyring:
         local = source_towards(order.address)
         await self._backend.install_outbound(number, sa, remote)
         self.throttle.trust(order.peer, order.address)
-        exchange.mismatch = None
+        if exchange.mismatch:
+            reason, until = exchange.mismatch
+            exchange.mismatch = reason, min(until, time.monotonic() + _PROBES_UP)
         exchange.keys = RunningKeys(
+            spi=sa.spi,
+            awaits_post_quantum=order.awaits_post_quantum,
             cipher=sa.cipher,
             dh_group=order.dh_group,
             identity=order.identity,
             post_quantum=order.post_quantum,
             local=local,
             remote=remote,
-            installed_at=time.monotonic(),
+            installed_ms=math.ceil(1000 * time.monotonic()),
         )
+        self._notes.write(number, exchange.keys)

@@ -146,7 +146,13 @@ class Switch:
         return Report(
             tunnels=self._tunnels.reports(time.monotonic()),
             port_faults=self._ports.faults,
-            complaints=(*self.guarding.complaints(), *self._mac_complaints, *self._ports.complaints, *dark),
+            complaints=(
+                *self.guarding.complaints(),
+                *self.keeper.complaints(),
+                *self._mac_complaints,
+                *self._ports.complaints,
+                *dark,
+            ),
             active_hub=self._active_hub(),
         )
 

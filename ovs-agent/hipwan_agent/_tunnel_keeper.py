@@ -17,8 +17,9 @@ from hipwan_agent._own_keying import OwnKeying
 from hipwan_agent._resolving import Resolver
 from hipwan_agent._roaming import Roaming
 from hipwan_agent._routes import Address, source_towards
+from hipwan_agent._running_keys import KeyNotes
 from hipwan_agent._tunnels import Tunnels
-from hipwan_channel import Rekey, Tunnel, Wiring
+from hipwan_channel import Complaint, Rekey, Tunnel, Wiring
 from hipwan_hip import Endpoint, PrivateIdentity
 
 
@@ -34,7 +35,7 @@ class TunnelKeeper:
         lifelines: dict[str, Address],
         stir: Callable[[], None],
     ) -> None:
-        self.keyring = Keyring(identity, backend)
+        self.keyring = Keyring(identity, backend, KeyNotes(home.run))
         self.tunnels = Tunnels()
         self.roaming = Roaming(self.keyring)
         self._own_keying = OwnKeying(name, identity.public, self.keyring)
@@ -68,6 +69,9 @@ class TunnelKeeper:
         self.tunnels.set_tunnels(wiring.tunnels, time.monotonic())
         self.rekey(self._limits.set_tunnels(wiring.tunnels))
 
+    def complaints(self) -> Iterable[Complaint]:
+        return self._limits.complaints(self.tunnels.alive_since())
+
     def note_usage(self, sas: Iterable[InstalledSa]) -> None:
         self.rekey(self._limits.worn_out(sas))
 
@@ -91,7 +95,7 @@ class TunnelKeeper:
                 self._rekey(self._rekeys_due.pop())
             for tunnel in self.tunnels.take_due(self.keyring.keyed_at, time.monotonic()):
                 tasks.create_task(self._dial(tunnel))
-        await self._limits.drop_forbidden()
+        await self._limits.enforce()
         self.tunnels.set_mismatches(self.keyring.mismatches())
         return granted
 
@@ -113,6 +117,9 @@ class TunnelKeeper:
         routed = [address for address in addresses if source_towards(address)]
         trouble = f"this switch has no route to {' or '.join(map(str, addresses))}"
         self.tunnels.note_trouble(tunnel.hit, None if routed else trouble)
+        if routed and (call := self._call) and not source_towards(call.remote):
+            # The controller's IP version has gone, and the dial would wait for it.
+            call.connection.abort()
         address = self._dialled_at[tunnel.hit] = self._choose(tunnel, routed or list(addresses))
         self._lifelines[f"the address of {tunnel.peer}"] = address
         self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
@@ -121,8 +128,8 @@ class TunnelKeeper:
         """Stay with an address that works. While none does, take each in turn."""
         if (last := self._dialled_at.get(tunnel.hit)) not in addresses:
             return addresses[0]
-        is_stuck = self.tunnels.is_stuck(tunnel.hit, time.monotonic())
-        return addresses[(addresses.index(last) + is_stuck) % len(addresses)]
+        is_failing = self.tunnels.is_failing(tunnel.hit, time.monotonic())
+        return addresses[(addresses.index(last) + is_failing) % len(addresses)]
 
     async def _watch_routes(self) -> None:
         async with aclosing(_routes.changes()) as changes:

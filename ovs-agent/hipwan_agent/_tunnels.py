@@ -27,6 +27,8 @@ class _Watched:
     dialled: float = float("-inf")
     owed: bool = True
     """It should be keyed anew, alive or not, if this end is the one to do that."""
+    aimed_at: float = float("-inf")
+    """When the place to dial last changed."""
     trouble: str | None = None
     last_died: float | None = None
 
@@ -44,7 +46,8 @@ class Tunnels:
         before, self._watched = self._watched, {}
         for tunnel in tunnels:
             watched = self._watched[tunnel.hit] = before.get(tunnel.hit) or _Watched(tunnel, now)
-            watched.owed |= (tunnel.host, tunnel.port) != (watched.tunnel.host, watched.tunnel.port)
+            if (tunnel.host, tunnel.port) != (watched.tunnel.host, watched.tunnel.port):
+                watched.owed, watched.aimed_at = True, now
             watched.tunnel = tunnel
 
     def set_alive(self, ofports: Collection[int], now: float) -> None:
@@ -86,10 +89,12 @@ class Tunnels:
     def set_mismatches(self, mismatches: Mapping[IPv6Address, str]) -> None:
         self._mismatches = mismatches
 
-    def is_stuck(self, peer: IPv6Address, now: float) -> bool:
-        """It is dead, and has had time to be dialled in vain."""
+    def is_failing(self, peer: IPv6Address, now: float) -> bool:
+        """It has died, or has had time to come up."""
         watched = self._watched.get(peer)
-        return watched is not None and not watched.alive and now - watched.since >= _PATIENCE
+        return (
+            watched is not None and not watched.alive and (watched.died or now - watched.since >= _PATIENCE)
+        )
 
     def eager(self, now: float) -> frozenset[IPv6Address]:
         """The tunnels whose slow probes should be quick for now, or they would take minutes to come up."""
@@ -138,7 +143,9 @@ class Tunnels:
         tunnel = watched.tunnel
         if watched.alive or not tunnel.initiates:
             return None
-        if (mismatch := self._mismatches.get(tunnel.hit)) or not self.is_stuck(tunnel.hit, now):
+        if (mismatch := self._mismatches.get(tunnel.hit)) or now - max(
+            watched.since, watched.aimed_at
+        ) < _PATIENCE:
             return mismatch
         if watched.trouble:
             return watched.trouble

@@ -16,6 +16,8 @@ class Protection:
     rekey_interval_s: int = 3600
     rekey_volume: int = 256 * 10**9
     """Bytes in one direction."""
+    impossible: bool = False
+    """The intent leaves the two ends nothing in common, so no running keys are allowed."""
 
 
 # From the agent.
@@ -115,9 +117,10 @@ class InstallSa:
     address: IPv4Address | IPv6Address
     port: int
     identity: str | None = None
-    """This and the next two say what the keys of an outbound SA rest on."""
+    """This and the rest say what the keys of an outbound SA rest on."""
     dh_group: str | None = None
     post_quantum: bool = False
+    awaits_post_quantum: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ import pytest
 
 from hipwan_agent._backends.interface import BackendError
 from hipwan_agent._keying import Keyring
+from hipwan_agent._running_keys import KeyNotes
 from hipwan_channel import Grant, HipReceived, InstallSa, Keying, SendHip, Terms, Tunnel
 from hipwan_hip import Endpoint, Host, PrivateIdentity
 
@@ -46,9 +47,9 @@ def install(spi):
 
 
 @pytest.fixture
-def granted():
+def granted(tmp_path):
     backend, heard = Recorder(), []
-    keyring = Keyring(OWN, backend)
+    keyring = Keyring(OWN, backend, KeyNotes(tmp_path))
     keyring.set_peers(
         [Tunnel(peer="east", number=1, hit=PEER.hit, lsi=IPv4Address("241.0.0.1"), ofport=32769)]
     )

@@ -147,3 +147,13 @@ def test_traffic_finishes_a_rekey_that_was_given_up():
     net.run(30, losing(*PacketType), traffic=False)
     net.run(5)
     net.assert_one_matching_pair()
+
+
+@pytest.mark.parametrize("initiator", "ab")
+def test_a_rebinding_in_the_midst_of_a_base_exchange_costs_no_more_than_a_few_repeats(initiator):
+    net = Network().establish()
+    getattr(net, initiator).connect()
+    net.run_until(PacketType.I2)
+    getattr(net, initiator).rebind(4000)
+    net.run(1.5)
+    assert is_whole(net)

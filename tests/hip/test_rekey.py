@@ -191,3 +191,28 @@ def test_a_changed_policy_is_negotiated_anew_and_what_it_forbids_is_not_renewed(
     net.run(5)
     net.assert_one_matching_pair()
     assert net.a.outbound.suite is EspSuite.CHACHA20_POLY1305
+
+
+def test_an_association_without_ml_kem_is_not_rekeyed_once_that_is_required():
+    policies = [Policy()]
+    net = Network(b_options={"policy": lambda _peer: policies[-1]}).establish()
+    policies.append(Policy(post_quantum=PostQuantum.REQUIRE))
+    net.a.rekey()
+    net.b.refuses(net.take(UPDATE), "not expected")
+
+
+def test_base_exchanges_come_ever_less_often_while_no_update_gets_through():
+    net = Network.under(post_quantum=PostQuantum.PREFER)
+    net.a.connect()
+    net.run(600, losing(UPDATE))
+    assert 15 < len(net.a.events(Established)) < 30
+
+
+def test_a_host_that_only_ever_tried_does_not_call_a_vanished_peer_without_end():
+    net = Network().establish()
+    net.b.change_owner()
+    net.b.rekey()
+    net.run(5)
+    net.b.rekey()
+    net.run(60, losing(*PacketType), traffic=False)
+    assert net.b.state is State.ESTABLISHED

@@ -56,7 +56,7 @@ def test_groups_and_limits_are_shared_and_the_rest_is_each_ends_own():
         "dh_groups: [p521, p384], post_quantum: require, rekey_volume: 2GB",
     )
     shared = {"dh_groups": ("p521",), "rekey_interval_s": 10, "rekey_volume": 2 * 10**9}
-    assert spoke.protection == Protection(**shared, identities=("p256",))
+    assert spoke.protection == Protection(**shared, identities=("p256",), post_quantum="require")
     assert hub.protection == Protection(**shared, post_quantum="require")
 
 

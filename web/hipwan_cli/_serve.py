@@ -135,5 +135,5 @@ def serve(**options: Any) -> None:
 
 def _log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    for package in ("hipwan_cli", "hipwan_controller", "hipwan_web"):
+    for package in ("hipwan_keying", "hipwan_cli", "hipwan_controller", "hipwan_web"):
         logging.getLogger(package).setLevel(logging.INFO)

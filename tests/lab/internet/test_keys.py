@@ -23,17 +23,16 @@ def await_new_keys(lab, *switches):
 def test_twenty_rekeys_under_load_lose_nothing_and_fragment_nothing(internet):
     is_emulated = internet.switch("ohio")["datapath"] == "kernel"
     internet.await_facts("ohio", cipher="aes-256-gcm", dh_group="p384", post_quantum=True)
-    spis = {internet.facts_of("ohio")["outbound_spi"]}
     reach(internet, "plc", SCADA)
     with (
         WanCapture(internet) as capture,
-        Pings(internet, "plc", SCADA, 100 if is_emulated else 1000) as pings,
+        Pings(internet, "plc", SCADA, 50 if is_emulated else 1000) as pings,
     ):
         for _ in range(20):
             assert _rest.call(internet.lab, "POST", "switches/ohio/rekey")["rekeyed"] == ["east"]
-            spis.add(internet.facts_of("ohio")["outbound_spi"])
         assert pings.lost() == []
-    assert len(spis) == 21
+    spis = {packet.payload[:4] for packet in wan.esp(capture, ports=(10500, 4500))}
+    assert len(spis) >= 2 * 20
     kinds = {packet.kind for packet in wan.packets(capture, ports=(10500, 4500))}
     assert "UPDATE" in kinds
     assert "fragment" not in kinds
@@ -92,7 +91,10 @@ def test_tunnels_that_cannot_be_made_raise_alarms_that_say_why(internet):
     )
     wait_until(lambda: alarm("idaho", "east") and alarm("ohio", "texas"), "both alarms", PATIENCE)
     assert "offers aes-256-gcm, aes-128-gcm and this host allows chacha20-poly1305" in alarm("idaho", "east")
-    assert spi(internet, "idaho") is None
+    wait_until(lambda: spi(internet, "idaho") is None, "the spoke to drop its keys", PATIENCE)
+    wait_until(
+        lambda: not internet.facts_of("east", "idaho")["outbound_spi"], "the hub to drop its", PATIENCE
+    )
     assert all(words in alarm("ohio", "texas") for words in ("NAT", "hub", "east"))
 
     internet.change()

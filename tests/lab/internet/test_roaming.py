@@ -71,8 +71,10 @@ def test_a_tunnel_changes_to_ipv6_when_ipv4_goes_and_back_again(internet):
         return internet.switch("texas")["online"] and internet.facts_of("east", "texas")["remote"][0] == "["
 
     with conversations(internet, "texas") as converse:
+        logged = len(internet.log("texas", "agent.log"))
         move(internet.lab, "texas", ip=6)
         converse()
+        assert "silent for" not in internet.log("texas", "agent.log")[logged:]
         wait_until(is_on_ipv6, "the switch to be back over IPv6", PATIENCE)
         move(internet.lab, "texas", ip=4)
         converse()

@@ -26,6 +26,7 @@ def test_with_edge_keying_the_controller_runs_no_exchange_and_changing_over_lose
         )
         assert pings.lost() == []
 
+    assert "keyed" in plant.log("controller", "controller.log")
     logged = len(plant.log("controller", "controller.log"))
     plant.stop("ohio")
     plant.start("ohio")
