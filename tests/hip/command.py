@@ -82,6 +82,8 @@ class Listening:
 def listener(folder, arguments, prefix=(), status=0):
     """It has a process group of its own, and writes to listener.log and listener.err."""
     log, errors = folder / "listener.log", folder / "listener.err"
+    # A shell's background job, as a test run may be, hands down an ignored SIGINT.
+    prefix = ("env", "--default-signal=INT", *prefix)
     command = [*prefix, *COMMAND, "listen", "--key", "server.pem", "--json", *arguments.split()]
     with (
         log.open("w") as stdout,

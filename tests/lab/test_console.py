@@ -96,7 +96,7 @@ def look_into_ohio(page):
     follow(place, "ohio")
     expect(page.get_by_role("table", name="Ports")).to_contain_text("Forwarding")
     tunnel = page.get_by_role("table", name="Tunnels").get_by_role("row", name="east")
-    expect(tunnel).to_contain_text(re.compile(r"AES-256-GCM.* ms.*in [\d.]+ k?bit/s", re.DOTALL))
+    expect(tunnel).to_contain_text(re.compile(r"aes-256-gcm.* ms.*in [\d.]+ k?bit/s", re.DOTALL))
     press(page, "Rekey")
     expect(page.get_by_role("status")).to_have_text("Tunnels with new keys: 1 of 1.")
     follow(page, "Doctor")

@@ -95,7 +95,12 @@ def test_tunnels_that_cannot_be_made_raise_alarms_that_say_why(internet):
     wait_until(
         lambda: not internet.facts_of("east", "idaho")["outbound_spi"], "the hub to drop its", PATIENCE
     )
-    assert all(words in alarm("ohio", "texas") for words in ("NAT", "hub", "east"))
+    # The advice names a hub whose tunnels are up, and follows a change in them only once they have settled.
+    wait_until(
+        lambda: all(words in (alarm("ohio", "texas") or "") for words in ("NAT", "hub", "east")),
+        "the alarm to blame NAT and suggest hub east",
+        PATIENCE,
+    )
 
     internet.change()
     wait_until(lambda: not internet.alarms("tunnel"), "the alarms to clear", PATIENCE)

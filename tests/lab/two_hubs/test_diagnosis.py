@@ -140,7 +140,7 @@ def test_a_host_is_found_by_mac_or_ip(lab, macs):
 
 
 def test_a_switch_tells_of_its_tunnels_ports_hosts_and_flows(lab, macs):
-    assert "AES-256-GCM" in lab.hipwan("show", "ohio").stdout
+    assert "aes-256-gcm" in lab.hipwan("show", "ohio").stdout
     wait_until(lambda: get(lab, "switches/ohio/state", doctor=False)["tunnels"][0]["rates"], "a rate")
     state = get(lab, "switches/ohio/state")
     east = state["tunnels"][0]
