@@ -44,6 +44,13 @@ def esp(capture, source=None, destination=None, longer_than=0, ports=(10500,)):
     ]
 
 
+def without_tcp_options(frame):
+    """The timestamps of one SYN in 256 read as the MAC 02:00:00:00:00:01."""
+    if frame[12:14] != _IPV4 or frame[23] != socket.IPPROTO_TCP:
+        return frame
+    return frame[:54] + frame[34 + (frame[46] >> 4 << 2) :]
+
+
 def _read_ipv4(ip, ports):
     ends = socket.inet_ntoa(ip[12:16]), socket.inet_ntoa(ip[16:20])
     length, offset, protocol = struct.unpack_from("!H2xHxB", ip, 2)

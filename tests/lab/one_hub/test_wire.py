@@ -120,7 +120,8 @@ def test_from_power_on_to_power_off_the_wan_holds_hip_esp_and_tls_and_no_clearte
         demo.run("plc", "ip", "neighbour", "delete", SCADA, "dev", "eth0")
 
     assert not capture.holding(marker)
-    assert not capture.holding(mac_of(demo, "plc"))
+    plc = mac_of(demo, "plc")
+    assert not [each for each in capture.holding(plc) if plc in wan.without_tcp_options(each)]
     seen = wan.packets(capture)
     kinds = {packet.kind for packet in seen} - {"fragment", "ICMP"}
     assert kinds == {"I1", "R1", "I2", "R2", "UPDATE", "ESP", "OpenFlow", "channel"}
