@@ -66,8 +66,9 @@ def target_of(address: IPv4Address | IPv6Address, port: int) -> str:
 
 async def point_at(target: str, *, metered: bool) -> None:
     """Name the OpenFlow controller, in one step: both the first and the loss of the last wipe the flows."""
-    # The back-off is also all the time that Open vSwitch allows for a TLS handshake.
-    probe_ms, backoff_ms = (300_000, 60_000) if metered else (5000, 4000)
+    # The back-off is also all the time that Open vSwitch allows for a TLS handshake. Between a slow switch
+    # and a busy controller, 4 s can run out at every attempt.
+    probe_ms, backoff_ms = (300_000, 60_000) if metered else (5000, 8000)
     settings = (f"target={quoted(target)}", "connection_mode=out-of-band", f"inactivity_probe={probe_ms}")
     await transact(
         ["--id=@c", "create", "Controller", *settings, f"max_backoff={backoff_ms}"],
