@@ -19,8 +19,12 @@ demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up
 	@.venv/bin/hipwan-lab demo topologies/demo.yaml $(if $(filter-out 0,$(ONCE)),--once)
 
 test: setup ## Install what is missing; run lint, types and all tests
-	@$(MAKE) --no-print-directory --jobs=1 lint test-engine
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going test-kernel test-labs test-web test-units
+	@$(MAKE) --no-print-directory --jobs=3 --output-sync --keep-going \
+		test-kernel test-labs nice-test-web nice-test-units nice-lint nice-test-engine
+
+# Gives way to the labs, whose tunnels die if their probes wait for a core.
+nice-%:
+	@nice -n 5 $(MAKE) --no-print-directory $*
 
 lint: ## Linters and the type checker
 	.venv/bin/ruff check .

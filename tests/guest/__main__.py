@@ -1,7 +1,10 @@
 """python -m tests.guest prepare | run -- COMMAND... | pytest ARGUMENTS..."""
 
 import os
+import re
+import subprocess
 import sys
+from pathlib import Path
 
 import click
 
@@ -9,6 +12,7 @@ from tests.guest import GuestError, image, machine
 
 _PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
 _TIME_LIMIT = 3600
+_PYTEST = (sys.executable, "-m", "pytest", "-p", "no:cacheprovider")
 
 
 @click.group()
@@ -37,12 +41,22 @@ def pytest(arguments):
     # Imported late, so that the other commands work whatever state the agent's source is in.
     from hipwan_agent._backends.kernel import findings
 
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments]
     lacking = [finding.check for finding in findings() if finding.remedy]
     if not lacking:
-        os.execv(sys.executable, command)
+        os.execv(sys.executable, [*_PYTEST, *arguments])
     click.echo(f"guest: running in QEMU, for lack of: {', '.join(lacking)}", err=True)
-    sys.exit(machine.run(command, _TIME_LIMIT))
+    sys.exit(machine.run([*_PYTEST, *_narrowed(arguments)], _TIME_LIMIT))
+
+
+def _narrowed(arguments):
+    """Put the files with selected tests in place of each folder, since the guest is slow to read the rest."""
+    listing = subprocess.run([*_PYTEST, "--collect-only", "-qq", *arguments], capture_output=True, text=True)
+    if listing.returncode:
+        raise GuestError(f"pytest cannot collect the tests:\n{listing.stdout}{listing.stderr}")
+    files = [Path(name) for name in re.findall(r"(?m)^(\S+\.py): \d+$", listing.stdout)]
+    for argument in arguments:
+        inside = [str(file) for file in files if Path(argument) in file.parents]
+        yield from inside or [argument]
 
 
 if __name__ == "__main__":

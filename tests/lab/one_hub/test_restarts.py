@@ -48,6 +48,7 @@ def watch_flows(lab, switch):
     return changes
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_killing_and_restarting_the_controller_loses_no_ping_and_changes_no_flow(demo):
     reach(demo, "plc", SCADA)
