@@ -2,6 +2,8 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:/usr/sbin:/sbin
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
+# Or cargo would look for the job server of `make test`, which it is not handed.
+unexport MAKEFLAGS
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
 FUZZ_SECONDS ?= 600
@@ -19,12 +21,8 @@ demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up
 	@.venv/bin/hipwan-lab demo topologies/demo.yaml $(if $(filter-out 0,$(ONCE)),--once)
 
 test: setup ## Install what is missing; run lint, types and all tests
-	@$(MAKE) --no-print-directory --jobs=3 --output-sync --keep-going \
-		test-kernel test-labs nice-test-web nice-test-units nice-lint nice-test-engine
-
-# Gives way to the labs, whose tunnels die if their probes wait for a core.
-nice-%:
-	@nice -n 5 $(MAKE) --no-print-directory $*
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going \
+		test-kernel test-labs test-web test-units lint test-engine
 
 lint: ## Linters and the type checker
 	.venv/bin/ruff check .
