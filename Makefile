@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 # Or cargo would look for the job server of `make test`, which it is not handed.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
 FUZZ_SECONDS ?= 600

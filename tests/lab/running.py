@@ -15,6 +15,7 @@ import pytest
 
 from hipwan_channel import LocalTable
 from hipwan_lab import _power, _rest
+from hipwan_lab._error import LabError
 from hipwan_lab._lab import Folder, Lab
 from tests.waiting import wait_until
 
@@ -79,6 +80,19 @@ class RunningLab:
 
     def status(self):
         return _rest.call(self.lab, "GET", "status")
+
+    def ask(self, method, path):
+        """Call a route that a switch must answer, for which an emulated one may need several tries."""
+
+        def answered():
+            try:
+                return _rest.call(self.lab, method, path)
+            except LabError as error:
+                if "did not answer" not in str(error):
+                    raise
+                return None
+
+        return wait_until(answered, f"an answer to {method} {path}", PATIENCE)
 
     def switch(self, name):
         return next(switch for switch in self.status()["switches"] if switch["name"] == name)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from hipwan_lab import _rest
 from tests.lab.running import KERNEL_IS_LONG, PATIENCE, RunningLab
 from tests.waiting import wait_until
 
@@ -48,7 +47,7 @@ class Internet(RunningLab):
         self.apply(json.dumps(intent))
 
     def facts_of(self, switch, peer="east"):
-        tunnels = _rest.call(self.lab, "GET", f"switches/{switch}/state")["tunnels"]
+        tunnels = self.ask("GET", f"switches/{switch}/state")["tunnels"]
         return next(tunnel for tunnel in tunnels if tunnel["peer"] == peer)
 
     def await_facts(self, switch, **wanted):
