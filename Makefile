@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(HOME)/.cargo/bin:/usr/local/go/bin:
 
 CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 # Or cargo would look for the job server of `make test`, which it is not handed.
-unexport MAKEFLAGS MFLAGS
+CARGO := env -u MAKEFLAGS -u MFLAGS cargo
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
 FUZZ_SECONDS ?= 600
@@ -20,7 +20,7 @@ demo: ## Start topologies/demo.yaml and show it working (ONCE=1: check, clean up
 	@scripts/setup tools product
 	@.venv/bin/hipwan-lab demo topologies/demo.yaml $(if $(filter-out 0,$(ONCE)),--once)
 
-test: setup ## Install what is missing; run lint, types and all tests
+test: setup ## Install what is missing; run lint, types and all but the long tests
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going \
 		test-kernel test-labs test-web test-units lint test-engine
 
@@ -29,11 +29,11 @@ lint: ## Linters and the type checker
 	.venv/bin/ruff format --check .
 	.venv/bin/lint-imports --no-logo
 	.venv/bin/mypy
-	cargo fmt $(CARGO_FLAGS) --check
-	cargo clippy $(CARGO_FLAGS) --locked --all-targets -- -D warnings
+	$(CARGO) fmt $(CARGO_FLAGS) --check
+	$(CARGO) clippy $(CARGO_FLAGS) --locked --all-targets -- -D warnings
 
 test-engine: ## The Rust engine's own tests
-	cargo test $(CARGO_FLAGS) --locked
+	$(CARGO) test $(CARGO_FLAGS) --locked
 
 test-units: ## The Python tests that need neither a lab nor the web server
 	.venv/bin/pytest -m 'not kernel' --ignore tests/lab --ignore tests/web
