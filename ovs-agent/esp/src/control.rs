@@ -16,6 +16,7 @@ use crate::datapath::{Handle, Switch};
 use crate::path::Path;
 use crate::sas::PeerNumber;
 use crate::tap::Tap;
+use crate::tunnel::{Tunnel, Tunnels};
 
 /// Raised only when an agent of the previous release could no longer drive this engine, or the reverse.
 const PROTOCOL: u32 = 1;
@@ -33,6 +34,7 @@ enum Request {
     Install(Install),
     RemoveInbound { peer: PeerNumber, spi: u32 },
     RemoveAll { peer: PeerNumber },
+    SetFragments { peer: PeerNumber, pass: bool },
 }
 
 #[derive(Deserialize)]
@@ -91,16 +93,20 @@ fn answer(request: Request, datapath: &Handle) -> Result<Value, String> {
             datapath.call(move |datapath| datapath.switch.sas.remove_inbound(peer, spi));
         }
         Request::RemoveAll { peer } => datapath.call(move |datapath| datapath.switch.sas.remove_all(peer)),
+        Request::SetFragments { peer, pass } => datapath.call(move |datapath| {
+            known(&mut datapath.switch.tunnels, peer).map(|tunnel| tunnel.oversize.are_lost = !pass)
+        })?,
     }
     Ok(json!({}))
 }
 
 fn status(datapath: &Handle) -> Value {
-    let (peers, sas, drops) = datapath.call(|datapath| {
+    let (peers, sas, drops, oversize) = datapath.call(|datapath| {
         let Switch { tunnels, sas, drops, .. } = &datapath.switch;
-        (Vec::from_iter(tunnels.keys().copied()), sas.summaries(), *drops)
+        let oversize = tunnels.iter().filter_map(|(&peer, tunnel)| tunnel.oversize.summary(peer));
+        (Vec::from_iter(tunnels.keys().copied()), sas.summaries(), *drops, Vec::from_iter(oversize))
     });
-    json!({ "peers": peers, "sas": sas, "drops": drops })
+    json!({ "peers": peers, "sas": sas, "drops": drops, "oversize": oversize })
 }
 
 fn add_peer(peer: PeerNumber, name: &str, datapath: &Handle) -> io::Result<()> {
@@ -123,10 +129,13 @@ fn remove_peer(peer: PeerNumber, datapath: &Handle) -> io::Result<()> {
     tap.map_or(Ok(()), Tap::delete)
 }
 
+fn known(tunnels: &mut Tunnels, peer: PeerNumber) -> Result<&mut Tunnel, String> {
+    tunnels.get_mut(&peer).ok_or_else(|| format!("peer {peer} is not known to the engine"))
+}
+
 fn install(order: &Install, switch: &mut Switch) -> Result<(), String> {
     let &Install { peer, inbound, spi, suite, address, port, .. } = order;
-    let tunnel =
-        switch.tunnels.get_mut(&peer).ok_or_else(|| format!("peer {peer} is not known to the engine"))?;
+    let tunnel = known(&mut switch.tunnels, peer)?;
     let key = hex::decode(&order.key).map_err(|_| "the key is not hexadecimal")?;
     let remote = SocketAddr::new(address.to_canonical(), port);
     if inbound {

@@ -21,6 +21,7 @@ mod control;
 mod daemon;
 mod datapath;
 mod outbox;
+mod oversize;
 mod path;
 mod pulse;
 mod receive;

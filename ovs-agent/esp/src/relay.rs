@@ -4,7 +4,8 @@
 //! the packet. The socket's own buffer is the queue, and nothing here ever waits for it.
 //!
 //! Port 0 marks news for the agent: ESP has come from that address, which its SA does not name. The port
-//! that it came from and the peer's number stand in place of a packet.
+//! that it came from and the peer's number stand in place of a packet. From the agent, port 0 marks a
+//! probe of the path's MTU, and the true port follows it.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
@@ -16,7 +17,7 @@ use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAdd
 
 use crate::drops::{Drops, Refusal};
 use crate::sas::PeerNumber;
-use crate::wan::Wan;
+use crate::wan::{self, Wan};
 
 /// Stands where ESP has its SPI (RFC 9028 §5.1).
 pub const MARKER: [u8; 4] = [0; 4];
@@ -25,6 +26,7 @@ pub const MARKER: [u8; 4] = [0; 4];
 const MAX_PACKET: usize = 2048;
 const ADDRESS: usize = 16;
 const ENDPOINT: usize = ADDRESS + 2;
+const PROBE: [u8; 2] = [0; 2];
 const TURN_PACKETS: usize = 64;
 
 pub struct Relay {
@@ -80,7 +82,7 @@ impl Relay {
 
     /// Sends what an agent has passed down, or forgets the agent if it has gone.
     pub fn serve(&mut self, agent: RawFd, wan: &Wan, drops: &mut Drops) {
-        let mut message = [0; ENDPOINT + MAX_PACKET + 1];
+        let mut message = [0; ENDPOINT + PROBE.len() + MAX_PACKET + 1];
         for _ in 0..TURN_PACKETS {
             match self.agents.get(&agent).map(|mut agent| agent.read(&mut message)) {
                 Some(Ok(len @ 1..)) => {
@@ -101,7 +103,15 @@ impl AsFd for Relay {
 
 fn pass_down(message: &[u8], wan: &Wan) -> Option<()> {
     let (address, rest) = message.split_first_chunk::<ADDRESS>()?;
-    let (port, packet) = rest.split_first_chunk().filter(|(_, packet)| packet.len() <= MAX_PACKET)?;
+    let probe = rest.strip_prefix(&PROBE);
+    let (port, packet) =
+        probe.unwrap_or(rest).split_first_chunk().filter(|(_, packet)| packet.len() <= MAX_PACKET)?;
     let to = SocketAddr::new(Ipv6Addr::from(*address).to_canonical(), u16::from_be_bytes(*port));
-    wan.socket_for(to)?.send_to(&[&MARKER, packet].concat(), to).ok().map(drop)
+    let (socket, datagram) = (wan.socket_for(to)?, [&MARKER, packet].concat());
+    if probe.is_some() {
+        // That a probe is too long for the uplink is a finding, not a drop.
+        let _ = wan::send_whole(socket, &datagram, to);
+        return Some(());
+    }
+    socket.send_to(&datagram, to).ok().map(drop)
 }

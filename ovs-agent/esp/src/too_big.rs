@@ -1,4 +1,5 @@
-//! ICMP "too big" for the packets of routed networks, whose senders expect a router to tell them.
+//! ICMP "too big": for the packets of routed networks, whose senders expect a router to tell them, and for
+//! bridged ones where fragments would be lost.
 
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use crate::vxlan::Label;
 
 /// How the destination MAC of a routed frame begins, between switches.
 const ROUTED: [u8; 5] = [0x02, 0x68, 0x69, 0x70, 0x72];
+const GROUP: u8 = 1;
 
 const ICMP: u8 = 1;
 const ICMPV6: u8 = 58;
@@ -32,14 +34,19 @@ pub struct TooBig<'a> {
 }
 
 impl<'a> TooBig<'a> {
-    /// `room` is the longest frame that the path carries in one piece.
+    /// Only for a routed frame. `room` is the longest frame that the path carries in one piece.
     pub fn find(label: Label, frame: &'a [u8], room: usize) -> Option<Self> {
-        if frame.len() <= room || label == Label::default() || !frame.starts_with(&ROUTED) {
+        Self::find_routed_or_bridged(label, frame, room)
+            .filter(|packet| frame.starts_with(&ROUTED) && packet.layout.ip == ETHERNET_HEADER)
+    }
+
+    pub fn find_routed_or_bridged(label: Label, frame: &'a [u8], room: usize) -> Option<Self> {
+        // The answer comes from the frame's destination, which a group cannot be.
+        if frame.len() <= room || label == Label::default() || frame[0] & GROUP != 0 {
             return None;
         }
-        let layout = Layout::parse_whole_or_first_fragment(frame)
-            .filter(|layout| layout.ip == ETHERNET_HEADER && layout.end > room)?;
-        let mtu = room.saturating_sub(ETHERNET_HEADER);
+        let layout = Layout::parse_whole_or_first_fragment(frame).filter(|layout| layout.end > room)?;
+        let mtu = room.saturating_sub(layout.ip);
         let packet = Self { frame, layout, mtu: mtu.try_into().ok()? };
         let must_stay_whole = layout.ipv6 || word(frame, layout.ip + IPV4_FRAGMENT) & DONT_FRAGMENT != 0;
         (must_stay_whole && mtu >= packet.least_mtu() && packet.may_be_answered()).then_some(packet)

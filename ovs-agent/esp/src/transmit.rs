@@ -37,7 +37,7 @@ impl Transmitter {
     /// Gives one tap its turn. An error means that the tap is gone.
     pub fn serve(&mut self, peer: PeerNumber, switch: &mut Switch) -> io::Result<()> {
         let Switch { wan, tunnels, sas, small_mss, drops } = switch;
-        let Some(Tunnel { tap: Some(tap), path, .. }) = tunnels.get_mut(&peer) else {
+        let Some(Tunnel { tap: Some(tap), path, oversize, .. }) = tunnels.get_mut(&peer) else {
             return Ok(());
         };
         let mut keyed = sas.outbound(peer).zip(path.as_mut());
@@ -68,7 +68,13 @@ impl Transmitter {
                 let room = path.frame_room();
                 cut(label, frame, offload, room, small_mss, |head, tail| {
                     // Whatever was cut fits, so only a frame that is all in `head` can be too big.
-                    let handled = match TooBig::find(label, head, room) {
+                    let too_big =
+                        if oversize.are_lost { TooBig::find_routed_or_bridged } else { TooBig::find };
+                    let too_big = too_big(label, head, room);
+                    if head.len() > room && too_big.is_none() {
+                        oversize.note(head);
+                    }
+                    let handled = match too_big {
                         Some(packet) => turn_back(&packet, label, tap, &mut self.answers),
                         None => vxlan::headers(label, head.len() + tail.len())
                             .and_then(|headers| self.outbox.seal(sa, &[&headers, head, tail], wan, path)),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::oversize::Oversize;
 use crate::path::Path;
 use crate::pulse::Pulse;
 use crate::sas::PeerNumber;
@@ -14,6 +15,7 @@ pub struct Tunnel {
     pub tap: Option<Tap>,
     /// Missing until the first outbound SA names the peer's address.
     pub path: Option<Path>,
+    pub oversize: Oversize,
     pub pulse: Pulse,
     pub strays: Strays,
 }

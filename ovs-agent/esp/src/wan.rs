@@ -52,6 +52,30 @@ impl Wan {
     }
 }
 
+/// Sends a datagram that nobody may fragment, whatever the kernel believes of the path's MTU.
+pub fn send_whole(socket: &UdpSocket, datagram: &[u8], to: SocketAddr) -> io::Result<()> {
+    let settings: &[_] = match to {
+        SocketAddr::V4(_) => {
+            &[(libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_PROBE, libc::IP_PMTUDISC_DONT)]
+        }
+        SocketAddr::V6(_) => &[
+            (
+                libc::IPPROTO_IPV6,
+                libc::IPV6_MTU_DISCOVER,
+                libc::IPV6_PMTUDISC_PROBE,
+                libc::IPV6_PMTUDISC_WANT,
+            ),
+            (libc::IPPROTO_IPV6, libc::IPV6_DONTFRAG, 1, 0),
+        ],
+    };
+    let sent = settings
+        .iter()
+        .try_for_each(|&(level, name, probing, _)| sys::set_option(socket, level, name, probing))
+        .and_then(|()| socket.send_to(datagram, to));
+    settings.iter().try_for_each(|&(level, name, _, usual)| sys::set_option(socket, level, name, usual))?;
+    sent.map(drop)
+}
+
 /// Binds VXLAN's port where it is free, so that what arrives there can be counted.
 pub fn bind_cleartext() -> Vec<UdpSocket> {
     [IPV4, IPV6].into_iter().filter_map(|any| bind((any, vxlan::PORT).into()).ok()).collect()

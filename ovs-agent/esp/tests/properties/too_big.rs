@@ -92,6 +92,22 @@ fn a_frame_that_is_not_routed_is_never_answered() {
 }
 
 #[test]
+fn a_bridged_sender_is_answered_on_its_vlan_with_room_left_for_the_tag() {
+    for_seeds(100, |rng| {
+        let (ipv6, label) = (rng.bool(), Label::new(5, &[0; 14]).unwrap());
+        let tcp = Tcp { vlan: rng.bool(), ..full_size(rng, ipv6) };
+        let (mut frame, ip) = (tcp.frame(), tcp.ip_at());
+        let answer = TooBig::find_routed_or_bridged(label, &frame, ROOM).unwrap().answer();
+        assert_eq!(answer[..ip], [&frame[6..12], &frame[..6], &frame[12..ip]].concat());
+        let message = &answer[ip + if ipv6 { 40 } else { 20 }..];
+        assert_eq!(message[4..8], ((ROOM - ip) as u32).to_be_bytes());
+        assert!(frame[ip..].starts_with(&message[8..]));
+        frame[0] |= 1;
+        assert!(TooBig::find_routed_or_bridged(label, &frame, ROOM).is_none());
+    });
+}
+
+#[test]
 fn of_icmp_only_errors_go_unanswered() {
     let rng = &mut Rng::with_seed(0);
     for kind in 0..=255 {
