@@ -63,6 +63,6 @@ fuzz: ## Fuzz HIP with atheris for ten minutes (FUZZ_SECONDS=600)
 test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout
 	scripts/test-install
 
-bench: ## TCP throughput beside wireguard-go; run nothing else meanwhile
-	@scripts/setup tools product bench
+bench: ## Speed beside other overlays, in ten minutes; run nothing else meanwhile
+	@scripts/setup tools product bench peers
 	@.venv/bin/hipwan-lab bench

@@ -273,10 +273,3 @@ def test_the_demo_shows_hosts_talking_and_only_esp_on_the_wan():
         (s, "east") for s in ("ohio", "idaho", "texas")
     }
     assert not lab.folder.path.exists()
-
-
-def test_the_benchmark_reports_hipwan_and_its_peer():
-    report = json.loads(RunningLab(DEMO).command("bench", "--seconds", "1", "--runs", "1", "--json").stdout)
-    measured = {result["name"]: result["median_mbit_s"] for result in report["results"]}
-    assert measured.keys() | report["skipped"].keys() == {"hipwan", "wireguard-go"}
-    assert measured["hipwan"] > 0

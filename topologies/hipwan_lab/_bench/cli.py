@@ -1,13 +1,27 @@
 """The `hipwan-lab bench` commands. Each imports its benchmark only when it runs."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from hipwan_lab._bench.keyings import KEYINGS
+from hipwan_lab._bench.speed.machine import refuse_emulation
+from hipwan_lab._bench.speed.selection import (
+    DEFAULT_PAIRS,
+    MEASURES,
+    NO_PEER,
+    PAIRS,
+    PEERS,
+    PROTOCOLS,
+    SIZES,
+    select,
+)
+from hipwan_lab._error import LabError
 from hipwan_lab._layout import IP_VERSIONS
 from hipwan_lab._terminal import (
     datapath_option,
@@ -44,37 +58,87 @@ def _timing_options(command: _Command) -> _Command:
     return settle(limit(command))
 
 
-def _race_options(command: _Command) -> _Command:
-    seconds = _seconds("--seconds", 5, "Length of each run.", 600)
+def _race_options(default_seconds: int) -> Callable[[_Command], _Command]:
+    seconds = _seconds("--seconds", default_seconds, "Length of each TCP run.", 600)
     runs = click.option(
         "--runs", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs for each median."
     )
-    return seconds(runs(command))
+    return lambda command: seconds(runs(command))
 
 
-@click.group(invoke_without_command=True)
+class _Bench(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            # Without its context it is shown as one line.
+            raise click.UsageError(error.format_message()) from error
+
+
+@click.group(cls=_Bench, invoke_without_command=True)
+@_subset("--measure", "measures", MEASURES, "What to measure.")
+@_subset("--protocol", "protocols", PROTOCOLS, "Leave out the measures that load with the other one.")
+@click.option(
+    "--peer",
+    "peers",
+    type=click.Choice([*PEERS, NO_PEER]),
+    multiple=True,
+    default=PEERS,
+    help="Whom to compare with. Repeat it for several; the default is all.",
+)
+@click.option(
+    "--pair",
+    "pairs",
+    type=click.Choice(list(PAIRS)),
+    multiple=True,
+    default=DEFAULT_PAIRS,
+    show_default=True,
+    help="The sites of hipwan's sender and receiver; spoke-spoke is through the hub. Repeat it for several.",
+)
+@click.option(
+    "--size",
+    "sizes",
+    type=click.IntRange(64, 1500),
+    multiple=True,
+    default=SIZES,
+    show_default=True,
+    help="Bytes in each IP packet of the udp measure. Repeat it for several.",
+)
+@_race_options(3)
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="hipwan-bench",
+    show_default=True,
+    metavar="NAME",
+    help="Write NAME.json and the chart NAME.svg.",
+)
 @datapath_option
-@_race_options
 @json_option
 @click.pass_context
-def bench(context: click.Context, datapath: str, seconds: int, runs: int, as_json: bool) -> None:
-    """Measure in a lab of its own. With no command: one TCP stream, beside wireguard-go."""
+def bench(context: click.Context, /, output: Path, datapath: str, as_json: bool, **choices: Any) -> None:
+    """Measure in a lab of its own. With no command: hipwan's speed beside other overlays, in ten minutes.
+
+    \b
+    One TCP stream beside wireguard-go, in under a minute:
+      hipwan-lab bench --measure tcp --peer wireguard-go --pair spoke-hub
+    """
     if context.invoked_subcommand:
         if any(context.get_parameter_source(name) is not ParameterSource.DEFAULT for name in context.params):
             raise click.UsageError(f'write the options after "{context.invoked_subcommand}"')
         return
+    selection = select(**choices)
+    if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
+        raise LabError(f"cannot write in {output.parent.absolute()}; choose another --output")
+    refuse_emulation()
     rig = _rig(datapath)
-    from hipwan_lab._bench import throughput
+    from hipwan_lab._bench.speed import programme, publishing, text
 
-    benchmark = throughput.bench(rig.folder, datapath, seconds, runs, rig.say)
-    lines = [
-        f"One TCP stream, host to host, {benchmark.datapath} back end; median of {runs} runs of {seconds} s:"
-    ]
-    lines += [f"  {result}" for result in benchmark.results]
-    lines += [f"  {name:<14}skipped: {why}" for name, why in benchmark.skipped.items()]
-    if benchmark.ratio is not None:
-        lines.append(f"hipwan reaches {benchmark.ratio:.2f} times wireguard-go.")
-    report(as_json, "\n".join(lines), **asdict(benchmark))
+    outcome = programme.measure(rig, selection)
+    report(as_json, text.render(outcome), **publishing.document(outcome))
+    rig.say(f"Wrote {' and '.join(map(str, publishing.write(outcome, output)))}")
+    if outcome.failed:
+        raise LabError("; ".join(f"{name} failed: {why}" for name, why in outcome.failed.items()))
 
 
 @bench.command()
@@ -146,11 +210,12 @@ def idle(datapath: str, seconds: int, as_json: bool) -> None:
 
 @bench.command()
 @datapath_option
-@_race_options
+@_race_options(5)
 @_timing_options
 @json_option
 def routed(datapath: str, seconds: int, runs: int, settle: int, limit: int, as_json: bool) -> None:
     """L3 throughput beside L2, failover with no controller, and a scan of a /16."""
+    refuse_emulation()
     rig = _rig(datapath)
     from hipwan_lab._bench import routed, trial
 

@@ -1,0 +1,1 @@
+"""hipwan's speed beside other overlays, and beside itself under other conditions."""
