@@ -7,6 +7,8 @@ CARGO := env -u MAKEFLAGS -u MFLAGS cargo
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
 FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard ovs-agent/esp/fuzz/fuzz_targets/*.rs)))
+CARGO_FUZZ := $(CURDIR)/.cache/cargo-fuzz/bin/cargo-fuzz
 
 .PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api fuzz bench
 
@@ -30,6 +32,7 @@ lint: ## Linters and the type checker
 	.venv/bin/lint-imports --no-logo
 	.venv/bin/mypy
 	$(CARGO) fmt $(CARGO_FLAGS) --check
+	$(CARGO) fmt --manifest-path ovs-agent/esp/fuzz/Cargo.toml --check
 	$(CARGO) clippy $(CARGO_FLAGS) --locked --all-targets -- -D warnings
 
 test-engine: ## The Rust engine's own tests
@@ -59,6 +62,16 @@ fuzz: ## Fuzz HIP with atheris for ten minutes (FUZZ_SECONDS=600)
 	@test -x .venv/bin/pytest || scripts/setup tools product
 	@.venv/bin/pip install --quiet --disable-pip-version-check atheris
 	.venv/bin/python -m tests.hip.fuzzing $(FUZZ_SECONDS)
+
+# Later releases of cargo-fuzz need a newer Rust than the engine does, and sanitizers need a nightly one.
+.PHONY: fuzz-engine
+fuzz-engine: ## Fuzz the engine with cargo-fuzz for ten minutes (FUZZ_SECONDS=600)
+	@test -x $(CARGO_FUZZ) || $(CARGO) install --locked --debug --root .cache/cargo-fuzz cargo-fuzz@0.13.1
+	cd ovs-agent/esp && for target in $(FUZZ_TARGETS); do \
+		$(CARGO_FUZZ) run --sanitizer none $$target -- -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+			-max_len=512 -len_control=0 -timeout=10 \
+			-max_total_time=$$(( ($(FUZZ_SECONDS) - 1) / $(words $(FUZZ_TARGETS)) + 1 )) || exit; \
+	done
 
 test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout
 	scripts/test-install
