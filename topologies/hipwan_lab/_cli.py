@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hipwan_lab import _cuts, _plugs
+from hipwan_lab import _cuts, _hindrances, _plugs
 from hipwan_lab._bench.cli import bench
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import IP_VERSIONS, Kind
+from hipwan_lab._layout import FILTERS, IP_VERSIONS, Kind
 from hipwan_lab._terminal import datapath_option, json_option, lab_folder, narrator, prepare_to_build, report
 
 if TYPE_CHECKING:
@@ -125,6 +125,26 @@ def heal(a: str, b: str | None, as_json: bool) -> None:
     """Undo every cut of A, or only those between A and B."""
     _cuts.heal(Lab(lab_folder()), a, b)
     report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=[a, b] if b else [a])
+
+
+@main.command()
+@click.argument("site")
+@click.argument("mtu", type=int, required=False)
+@json_option
+def narrow(site: str, mtu: int | None, as_json: bool) -> None:
+    """Send SITE's traffic through a link of this MTU, beyond its uplink. With no MTU, no longer."""
+    _hindrances.narrow(Lab(lab_folder()), site, mtu)
+    text = f"{site} is behind a link with an MTU of {mtu}." if mtu else f"{site} is behind no narrow link."
+    report(as_json, text, narrowed=site, mtu=mtu)
+
+
+@main.command("filter")
+@click.argument("kinds", nargs=-1, type=click.Choice(FILTERS))
+@json_option
+def filter_(kinds: tuple[str, ...], as_json: bool) -> None:
+    """Make the WAN drop exactly these kinds of packet. With none, it drops none."""
+    _hindrances.set_filters(Lab(lab_folder()), kinds)
+    report(as_json, f"The WAN drops {' and '.join(kinds) or 'nothing'}.", filtered=list(kinds))
 
 
 @main.command()

@@ -13,7 +13,7 @@ from hipwan_lab._conversations import Conversation
 from hipwan_lab._error import LabError
 from hipwan_lab._iperf import IPERF_PORT, throughput
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import CONTROLLER, DELAY_LINE, WAN
+from hipwan_lab._layout import CONTROLLER, DELAY_LINE, NARROW_EXIT, WAN
 
 PACKAGES = {"tcpdump": "tcpdump", "ping": "iputils-ping", "iperf3": "iperf3"}
 
@@ -22,6 +22,8 @@ _TRANSFER = "10M"
 _MARKED_AS_HIP = "((ip and udp[8:4] = 0) or (ip6 and ip6[48:4] = 0))"
 _FRAGMENT = "(ip and udp and ip[6:2] & 0x1fff != 0) or (ip6 and ip6[6] = 44 and ip6[40] = 17)"
 _NEIGHBOUR_DISCOVERY = "ip6 and (ip6[24] = 0xff or (icmp6 and ip6[40] >= 133 and ip6[40] <= 136))"
+# What a router says of the probes that find a path's MTU.
+_TOO_BIG = "(icmp and icmp[0:2] = 0x0304) or (icmp6 and ip6[40] = 2)"
 _BASE_EXCHANGE = {"I1": 1, "R1": 2, "I2": 3, "R2": 4}
 
 
@@ -47,10 +49,10 @@ def start_capture(lab: Lab) -> None:
         "-w",
         str(_capture(lab)),
     ]
-    if lab.layout.delay_us:
-        # Every packet comes in a second time, out of the delay line.
-        index = lab.run(WAN, ["ip", "-o", "link", "show", DELAY_LINE]).partition(":")[0]
-        options.append(f"not ifindex {index}")
+    # A packet comes in once more out of the delay line, and out of a narrow link.
+    loops = [DELAY_LINE] * bool(lab.layout.delay_us) + [NARROW_EXIT] * bool(lab.layout.narrows)
+    if indices := [lab.run(WAN, ["ip", "-o", "link", "show", loop]).partition(":")[0] for loop in loops]:
+        options.append(" and ".join(f"not ifindex {index}" for index in indices))
     log = lab.spawn(WAN, ["tcpdump", *options], "tcpdump.log")
 
     def starting() -> str | None:
@@ -75,7 +77,7 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
         "TLS": f"tcp and ({controller})",
     }
     filters["other"] = (
-        f"(ip or ip6) and not ({') and not ('.join([*filters.values(), _NEIGHBOUR_DISCOVERY])})"
+        f"(ip or ip6) and not ({') and not ('.join([*filters.values(), _NEIGHBOUR_DISCOVERY, _TOO_BIG])})"
     )
     counts = {kind: _count(lab, expression) for kind, expression in filters.items()}
     steps = ", ".join(f"{_count(lab, _step(lab, name))} {name}" for name in _BASE_EXCHANGE)

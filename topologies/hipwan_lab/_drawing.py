@@ -23,6 +23,7 @@ from hipwan_lab._layout import (
     Endpoint,
     Kind,
     Layout,
+    Narrow,
     Nat,
     Node,
     Plug,
@@ -80,6 +81,8 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
         versions=lab.wan.ip,
         delay_us=lab.wan.delay,
         mtu=lab.wan.mtu,
+        narrows=tuple(Narrow(site=site, mtu=mtu) for site, mtu in lab.wan.narrow.items()),
+        filters=tuple(lab.wan.filter),
     )
 
 

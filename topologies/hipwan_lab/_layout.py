@@ -12,8 +12,11 @@ WAN = "wan"
 UPLINK = "wan0"
 SECOND_UPLINK = "wan1"
 DELAY_LINE = "delay"
+NARROW_ENTRY, NARROW_EXIT = "narrow-in", "narrow-out"
 WEB_PORT = 8443
 IP_VERSIONS = {"4": (4,), "6": (6,), "both": (4, 6)}
+LEAST_MTU = 1280
+FILTERS = ("icmp", "fragments")
 
 Address = IPv4Address | IPv6Address
 
@@ -115,6 +118,14 @@ class Cable:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Narrow:
+    """A link in the WAN that all of a site's traffic takes."""
+
+    site: str
+    mtu: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Layout:
     nodes: tuple[Node, ...]
     cables: tuple[Cable, ...]
@@ -122,6 +133,9 @@ class Layout:
     """Of IP, on the WAN."""
     delay_us: int
     mtu: int
+    narrows: tuple[Narrow, ...] = ()
+    filters: tuple[str, ...] = ()
+    """Those of FILTERS that the WAN drops."""
 
     def of_kind(self, kind: Kind) -> list[Node]:
         return [node for node in self.nodes if node.kind is kind]

@@ -3,7 +3,7 @@
 import socket
 from dataclasses import replace
 
-from hipwan_lab import _conntrack, _cuts, _power, _uplinks
+from hipwan_lab import _conntrack, _cuts, _hindrances, _power, _uplinks
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import IP_VERSIONS, WAN, Kind, Layout, Node, Plug
@@ -59,6 +59,7 @@ def _relocate(lab: Lab, before: Layout, after: Layout, name: str) -> None:
         _lay_cable(lab, Plug(node=name, interface=new.interface), new.router, after.downlink(name))
     # No packet may slip through a cut, from the old address or from the new.
     _cuts.enforce(lab, before, after)
+    _hindrances.enforce(lab, before, after)
     for router in dict.fromkeys((WAN, new.router, name)):
         _power.translate(lab, after, router)
     lab.ip(new.router, [*_uplinks.serve(after, name), *_uplinks.bury(lost)])

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hipwan_lab import _rest, _translation, _uplinks
+from hipwan_lab import _hindrances, _rest, _translation, _uplinks
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Kind, Layout, Node
@@ -82,6 +82,8 @@ def power_up(lab: Lab, node: Node) -> None:
     translate(lab, layout, node.name)
     if node.name == WAN and layout.delay_us:
         _start_delay_line(lab, layout)
+    if node.name == WAN:
+        _hindrances.enforce(lab, None, layout)
     if node.kind is Kind.SWITCH:
         lab.run(node.name, ["sh", "-ec", _OPEN_VSWITCH])
     elif node.kind is Kind.CONTROLLER:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from hipwan_controller.intent import Intent, Role, parse_intent, read_document
-from hipwan_lab._layout import CONTROLLER, IP_VERSIONS, UPLINK, WAN, Endpoint, Plug
+from hipwan_lab._layout import CONTROLLER, IP_VERSIONS, LEAST_MTU, UPLINK, WAN, Endpoint, Plug
 
 _MOST_SITES = 250
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
@@ -79,7 +79,10 @@ class Host(_Section):
 
 
 class Wan(_Section):
-    mtu: int = Field(default=1500, ge=1280, le=9000)
+    mtu: int = Field(default=1500, ge=LEAST_MTU, le=9000)
+    narrow: dict[str, Annotated[int, Field(ge=LEAST_MTU)]] = {}
+    """By switch or NAT router: the MTU of a link beyond its uplink."""
+    filter: list[Literal["icmp", "fragments"]] = []
     delay: Annotated[int, PlainValidator(_microseconds)] = 0
     """One way, in microseconds."""
     ip: Annotated[tuple[int, ...], PlainValidator(_versions)] = (4,)
@@ -110,7 +113,7 @@ def read_scenario(text: bytes, filename: str) -> Scenario:
     """Raises IntentError, with the line at fault."""
     document = read_document(text, filename)
     intent, lab = parse_intent(document), document.section("lab", LabSection)
-    for check in (_check_names, _check_hosts, _check_cables, _check_wan, _check_endpoints):
+    for check in (_check_names, _check_hosts, _check_cables, _check_wan, _check_narrows, _check_endpoints):
         for path, message in check(intent, lab):
             raise document.error(path, message)
     return Scenario(filename, text, intent, lab)
@@ -185,6 +188,18 @@ def _check_wan(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
             elif switch.role is Role.HUB and switch.endpoint is None:
                 yield path, f'no spoke could find hub "{name}" behind a NAT; give it an endpoint'
             hidden.add(name)
+
+
+def _check_narrows(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    routers = {switch: router for router, nat in lab.nat.items() for switch in nat.switches}
+    for site, mtu in lab.wan.narrow.items():
+        path = ("lab", "wan", "narrow", site)
+        if site in routers:
+            yield path, f'switch "{site}" is behind a NAT; narrow the link of "{routers[site]}"'
+        elif site not in (*intent.switches, *lab.nat, CONTROLLER):
+            yield path, _undefined(site, intent)
+        elif mtu > lab.wan.mtu:
+            yield path, f"{mtu} is wider than the WAN; write at most {lab.wan.mtu}, or raise lab.wan.mtu"
 
 
 def _check_endpoints(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
