@@ -1,6 +1,9 @@
-"""The address of the other end of a connection."""
+"""The other end of a connection: its address, and the segments that are sure to reach it."""
 
 from ipaddress import IPv4Address, IPv6Address, ip_address
+
+SAFE_MSS = 1220
+"""Fits a path of 1,280 bytes, so that a switch behind a narrow link needs no ICMP to reach its controller."""
 
 
 def plain_address(given: str | IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from hipwan_channel import MESSAGE_LIMIT
+from hipwan_controller._addresses import SAFE_MSS
 from hipwan_controller._live.fleet import Fleet
 from hipwan_controller._live.listeners import ChannelListener, OpenFlowListener
 from hipwan_controller._state import AclCounters, Conditions, Desired, Observed
@@ -84,7 +85,11 @@ class Runtime:
     def _listen(self, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
         both = self._host == "::"
-        return socket.create_server((self._host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+        listener = socket.create_server(
+            (self._host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both
+        )
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, SAFE_MSS)
+        return listener
 
     def _on_loop(self, work: Callable[[Fleet], _T]) -> _T:
         async def call(fleet: Fleet) -> _T:

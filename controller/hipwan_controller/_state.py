@@ -87,6 +87,11 @@ class TunnelStatus:
     a: str
     b: str
     state: TunnelState
+    path_mtu: int | None = None
+    """Like what follows, of the worse direction. None until an end that is online has found it."""
+    payload_mtu: int | None = None
+    fragments_pass: bool | None = None
+    """None also where no frame needs them."""
 
 
 @dataclass(frozen=True, kw_only=True)

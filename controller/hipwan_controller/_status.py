@@ -37,7 +37,11 @@ class SwitchStatus(BaseModel):
 class Status(BaseModel):
     revision: int
     switches: tuple[SwitchStatus, ...]
-    tunnels: tuple[TunnelStatus, ...]
+    tunnels: tuple[TunnelStatus, ...] = Field(
+        description="`path_mtu` is the longest IP packet that the WAN carries between the two, `payload_mtu` "
+        "the longest payload of an untagged frame that crosses in one piece, and `fragments_pass` whether "
+        "longer ones can cross. Each is of the worse direction, and null while unknown."
+    )
     alarms: tuple[Alarm, ...]
 
 

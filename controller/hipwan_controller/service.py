@@ -7,7 +7,7 @@ from hipwan_controller._accounts.throttle import client_at
 from hipwan_controller._accounts.totp import TotpOffer
 from hipwan_controller._accounts.users import User
 from hipwan_controller._acl_report import AclReport
-from hipwan_controller._addresses import plain_address
+from hipwan_controller._addresses import SAFE_MSS, plain_address
 from hipwan_controller._audit import AuditEntry, AuditFilter
 from hipwan_controller._changes.changes import MAX_MESSAGE, Confirmed, Outcome, Terms
 from hipwan_controller._changes.history import RevisionDetail, RevisionEntry
@@ -37,6 +37,7 @@ from hipwan_controller._status import Status, SwitchStatus
 
 __all__ = [
     "MAX_MESSAGE",
+    "SAFE_MSS",
     "TABLE_NAMES",
     "AclReport",
     "AlarmFilter",

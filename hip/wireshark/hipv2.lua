@@ -16,6 +16,7 @@ local KEEPALIVE = 0xFF -- RFC 3948 §2.3
 local PACKET_TYPES = {
     [1] = "I1", [2] = "R1", [3] = "I2", [4] = "R2",
     [16] = "UPDATE", [17] = "NOTIFY", [18] = "CLOSE", [19] = "CLOSE_ACK",
+    [126] = "MTU_PROBE", [127] = "MTU_ACK",
 }
 local PARAMETERS = {
     [65] = "ESP_INFO",
@@ -117,6 +118,8 @@ local MANDATORY = {
     NOTIFY = { "NOTIFICATION", "HIP_SIGNATURE" },
     CLOSE = { "ECHO_REQUEST_SIGNED", "HIP_MAC", "HIP_SIGNATURE" },
     CLOSE_ACK = { "ECHO_RESPONSE_SIGNED", "HIP_MAC", "HIP_SIGNATURE" },
+    MTU_PROBE = { "ECHO_REQUEST_UNSIGNED" },
+    MTU_ACK = { "ECHO_RESPONSE_UNSIGNED" },
 }
 local REPEATABLE = {
     CERT = true, NOTIFICATION = true, ECHO_REQUEST_UNSIGNED = true, ECHO_RESPONSE_UNSIGNED = true,
@@ -678,8 +681,8 @@ local function check_nothing_follows(tvb, tree, packet, sent)
     if packet.size < tvb:len() then
         tree:add(fields.trailer, tvb(packet.size))
     end
-    -- RFC 7401 §5.1 lets data follow under another Next Header.
-    if packet.size < sent and packet.next_header == NO_NEXT_HEADER then
+    -- RFC 7401 §5.1 lets data follow under another Next Header. What follows a probe gives it its size.
+    if packet.size < sent and packet.next_header == NO_NEXT_HEADER and packet.type ~= "MTU_PROBE" then
         warn(tree, "bad_length", "%d bytes follow the end of the packet", sent - packet.size)
     end
 end

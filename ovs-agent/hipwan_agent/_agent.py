@@ -211,6 +211,8 @@ class Agent:
                 up=tunnel.hit in alive,
                 inbound_spis=tuple(spis[tunnel.number, True]),
                 outbound_spi=next(iter(spis[tunnel.number, False]), None),
+                path=switch.keeper.paths.report(tunnel.hit),
+                lost_frames=switch.keeper.paths.lost_frames(tunnel.hit),
             )
             for tunnel in (switch.wiring.tunnels if switch.wiring else ())
         )

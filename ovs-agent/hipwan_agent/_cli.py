@@ -122,7 +122,7 @@ def status(home: Home, as_json: bool) -> None:
         ("controller", now.controller_trouble or "connected"),
         ("revision", "not confirmed yet" if now.revision is None else str(now.revision)),
         ("keying", f"by the {'agent' if now.keying == 'edge' else 'controller'}"),
-        *(("tunnel", f"{tunnel.peer}: {'up' if tunnel.up else 'down'}") for tunnel in now.tunnels),
+        *(("tunnel", _describe(tunnel)) for tunnel in now.tunnels),
         *([("active hub", now.active_hub)] if now.active_hub else []),
         *(("blocked", port) for port in now.blocked),
         *((complaint.kind, complaint.message) for complaint in now.complaints),
@@ -158,6 +158,17 @@ def doctor(as_json: bool) -> None:
             click.echo(f"This machine can be a switch, on the {diagnosis.datapath} back end.")
     if not diagnosis.ready:
         raise AgentError("this machine cannot be a switch yet; supply the basics and one of the back ends")
+
+
+def _describe(tunnel: _status.TunnelStatus) -> str:
+    facts = ["up" if tunnel.up else "down"]
+    if path := tunnel.path:
+        facts.append(f"path MTU {path.mtu}, {path.payload_mtu} for a frame's payload")
+        if path.fragments_pass is not None:
+            facts.append("fragments pass" if path.fragments_pass else "fragments are lost")
+    if tunnel.lost_frames:
+        facts.append(f"frames lost that way: {tunnel.lost_frames}")
+    return f"{tunnel.peer}: {', '.join(facts)}"
 
 
 def _enrolled(home: Home) -> Membership:

@@ -1,7 +1,6 @@
 """The switch's tunnels and ports as they are now."""
 
 import re
-import socket
 import time
 from collections import defaultdict
 from dataclasses import replace
@@ -9,21 +8,20 @@ from dataclasses import replace
 from hipwan_agent._backends.interface import Backend
 from hipwan_agent._backends.mtu import payload_mtu
 from hipwan_agent._keying import Exchange
+from hipwan_agent._mtu.route import mtu_towards
 from hipwan_agent._ovs.bridge import BRIDGE
 from hipwan_agent._ovs.tools import run
 from hipwan_agent._switch import Switch
-from hipwan_channel import Datapath, GateFacts, PortFacts, SwitchFacts, Traffic, Tunnel, TunnelFacts, Wiring
-from hipwan_hip import Endpoint, EspCipher
+from hipwan_channel import GateFacts, PortFacts, SwitchFacts, Traffic, Tunnel, TunnelFacts, Wiring
 
 _COUNTERS = re.compile(r"port +(\d+): rx pkts=(\d+), bytes=(\d+).*\n\s*tx pkts=(\d+), bytes=(\d+)")
-_IP_MTU, _IPV6_MTU = 14, 24
 
 
 async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFacts:
     traffic = await _traffic()
     spis = {sa.peer: sa.spi for sa in await backend.sas() if not sa.inbound}
     alive = {report.peer for report in switch.report().tunnels if report.alive}
-    errors = switch.last_errors()
+    errors, paths = switch.last_errors(), switch.keeper.paths
 
     def tunnel_facts(tunnel: Tunnel) -> TunnelFacts:
         last = switch.keyring.exchanges.get(tunnel.hit) or Exchange()
@@ -37,6 +35,8 @@ async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFa
         )
         if (keys := last.keys) is None:
             return facts
+        path, version = paths.report(tunnel.hit), keys.remote.address.version
+        route = mtu_towards(keys.remote.address)
         return replace(
             facts,
             cipher=keys.cipher.value,
@@ -44,7 +44,10 @@ async def describe(switch: Switch, wiring: Wiring, backend: Backend) -> SwitchFa
             post_quantum=keys.post_quantum,
             key_age_ms=int(1000 * (time.monotonic() - keys.installed_at)),
             remote=str(keys.remote),
-            mtu=_mtu(keys.remote, keys.cipher, backend.datapath),
+            mtu=route and payload_mtu(route, version=version, cipher=keys.cipher, datapath=backend.datapath),
+            path_mtu=path.mtu if path else None,
+            fragments_pass=path.fragments_pass if path else None,
+            lost_frames=paths.lost_frames(tunnel.hit),
         )
 
     gates = defaultdict(list)
@@ -74,17 +77,3 @@ async def _traffic() -> dict[int, Traffic]:
         ofport, rx, rx_bytes, tx, tx_bytes = map(int, row)
         traffic[ofport] = Traffic(rx_packets=rx, rx_bytes=rx_bytes, tx_packets=tx, tx_bytes=tx_bytes)
     return traffic
-
-
-def _mtu(remote: Endpoint, cipher: EspCipher, datapath: Datapath) -> int | None:
-    """By the kernel's route to the peer. Connecting a UDP socket sends nothing."""
-    six = remote.address.version == 6
-    try:
-        with socket.socket(socket.AF_INET6 if six else socket.AF_INET, socket.SOCK_DGRAM) as probe:
-            probe.connect((str(remote.address), remote.port))
-            path = probe.getsockopt(
-                *((socket.IPPROTO_IPV6, _IPV6_MTU) if six else (socket.IPPROTO_IP, _IP_MTU))
-            )
-    except OSError:
-        return None
-    return payload_mtu(path, version=remote.address.version, cipher=cipher, datapath=datapath)

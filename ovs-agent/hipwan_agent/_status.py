@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 
 from hipwan_agent._home import Home
-from hipwan_channel import ChannelError, Complaint, Datapath, DropCounters, PortFault, decode, encode
+from hipwan_channel import (
+    ChannelError,
+    Complaint,
+    Datapath,
+    DropCounters,
+    PathReport,
+    PortFault,
+    decode,
+    encode,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,6 +21,8 @@ class TunnelStatus:
     up: bool
     inbound_spis: tuple[int, ...]
     outbound_spi: int | None
+    path: PathReport | None = None
+    lost_frames: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

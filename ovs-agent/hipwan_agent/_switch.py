@@ -87,7 +87,7 @@ class Switch:
 
     async def start(self) -> None:
         """Join what is running, or after a boot build it again from the saved plan."""
-        await self._backend.attach(self.keyring.relay, self.keeper.roaming.follow)
+        await self._backend.attach(self.keeper.receive, self.keeper.roaming.follow)
         await bridge.create(self._home, self._backend.datapath, self._membership.datapath_id)
         self._follow_wiring()
         await self._repair()
@@ -144,7 +144,7 @@ class Switch:
             if time.monotonic() - since > _AUTONEGOTIATION
         )
         return Report(
-            tunnels=self._tunnels.reports(time.monotonic()),
+            tunnels=self._tunnels.reports(time.monotonic(), self.keeper.paths.report),
             port_faults=self._ports.faults,
             complaints=(
                 *self.guarding.complaints(),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import aclosing
 from ipaddress import IPv6Address
 
@@ -13,6 +13,8 @@ from hipwan_agent._dialling import Call
 from hipwan_agent._home import Home
 from hipwan_agent._key_limits import KeyLimits
 from hipwan_agent._keying import Keyring
+from hipwan_agent._mtu.discovery import Discovery
+from hipwan_agent._mtu.notes import PathNotes
 from hipwan_agent._own_keying import OwnKeying
 from hipwan_agent._resolving import Resolver
 from hipwan_agent._roaming import Roaming
@@ -40,6 +42,7 @@ class TunnelKeeper:
         self.roaming = Roaming(self.keyring)
         self._own_keying = OwnKeying(name, identity.public, self.keyring)
         self.custody = Custody(self.keyring, self._own_keying)
+        self.paths = Discovery(identity.hit, backend, PathNotes(home.run))
         self._limits = KeyLimits(self.keyring)
         self._resolver = Resolver(home)
         self._lifelines = lifelines
@@ -53,6 +56,12 @@ class TunnelKeeper:
         for work in (self._own_keying.work(), self.keyring.report_first_use(), self._watch_routes()):
             tasks.create_task(work)
         tasks.create_task(self.custody.watch_for_stalls(self._stir))
+        self.paths.run(tasks)
+
+    def receive(self, packet: bytes, source: Endpoint) -> None:
+        """Take what has come to the ESP port and is not ESP."""
+        if not self.paths.take(packet, source):
+            self.keyring.relay(packet, source)
 
     def set_call(self, call: Call | None) -> None:
         self._call = call
@@ -66,13 +75,15 @@ class TunnelKeeper:
     def follow(self, wiring: Wiring) -> None:
         self.keyring.set_peers(wiring.tunnels)
         self._own_keying.set_peers(wiring.tunnels)
+        self.paths.set_tunnels(wiring.tunnels)
         self.tunnels.set_tunnels(wiring.tunnels, time.monotonic())
         self.rekey(self._limits.set_tunnels(wiring.tunnels))
 
     def complaints(self) -> Iterable[Complaint]:
-        return self._limits.complaints(self.tunnels.alive_since())
+        return *self._limits.complaints(self.tunnels.alive_since()), *self.paths.complaints()
 
-    def note_usage(self, sas: Iterable[InstalledSa]) -> None:
+    def note_usage(self, sas: Collection[InstalledSa]) -> None:
+        self.paths.note_usage(sas)
         self.rekey(self._limits.worn_out(sas))
 
     def rekey(self, peers: Iterable[IPv6Address]) -> None:
@@ -96,6 +107,8 @@ class TunnelKeeper:
             for tunnel in self.tunnels.take_due(self.keyring.keyed_at, time.monotonic()):
                 tasks.create_task(self._dial(tunnel))
         await self._limits.enforce()
+        if self.keyring.has_owner:
+            self.paths.follow(self.keyring.keys(), self.tunnels.alive_since())
         self.tunnels.set_mismatches(self.keyring.mismatches())
         return granted
 
@@ -138,4 +151,5 @@ class TunnelKeeper:
                 if (call := self._call) and source_towards(call.remote) not in (None, call.local):
                     call.connection.abort()
                 self._routes_changed = True
+                self.paths.note_routes_changed()
                 self._stir()

@@ -1,11 +1,11 @@
 """The health of each tunnel over time, and when to dial its peer. There is no I/O here."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 
 from hipwan_agent._routes import spell
-from hipwan_channel import Tunnel, TunnelReport
+from hipwan_channel import PathReport, Tunnel, TunnelReport
 
 # Long enough for a base exchange, and for BFD to come up after it.
 _PATIENCE = 10.0
@@ -15,6 +15,11 @@ _FIRST_REDIAL = 1.0
 _TOGETHER = 0.3
 _SLOW_PROBE_MS = 1000
 _EAGER_FOR = 120.0
+
+
+def is_slow(tunnel: Tunnel) -> bool:
+    """Its BFD probes are few, as on a metered link."""
+    return tunnel.probe_ms > _SLOW_PROBE_MS
 
 
 @dataclass
@@ -69,9 +74,7 @@ class Tunnels:
         due = []
         for hit, watched in self._watched.items():
             tunnel, dead_for = watched.tunnel, 0.0 if watched.alive else now - watched.since
-            patience = (
-                _METERED_PATIENCE if dead_for > _EAGER_FOR and tunnel.probe_ms > _SLOW_PROBE_MS else _PATIENCE
-            )
+            patience = _METERED_PATIENCE if dead_for > _EAGER_FOR and is_slow(tunnel) else _PATIENCE
             last_try = max(watched.dialled, keyed_at.get(hit, watched.dialled))
             # A tunnel that has died since its last keying gets no credit for that.
             overdue = now - last_try >= patience or (watched.died and last_try < watched.since)
@@ -101,12 +104,12 @@ class Tunnels:
         return frozenset(
             hit
             for hit, watched in self._watched.items()
-            if watched.tunnel.probe_ms > _SLOW_PROBE_MS
-            and not watched.alive
-            and now - watched.since < _EAGER_FOR
+            if is_slow(watched.tunnel) and not watched.alive and now - watched.since < _EAGER_FOR
         )
 
-    def reports(self, now: float) -> tuple[TunnelReport, ...]:
+    def reports(
+        self, now: float, path_to: Callable[[IPv6Address], PathReport | None] = lambda _: None
+    ) -> tuple[TunnelReport, ...]:
         return tuple(
             TunnelReport(
                 peer=hit,
@@ -114,6 +117,7 @@ class Tunnels:
                 failed=self._has_failed(w, now),
                 fault=self._fault(w, now),
                 refused=not w.alive and hit in self._mismatches,
+                path=path_to(hit),
             )
             for hit, w in self._watched.items()
         )

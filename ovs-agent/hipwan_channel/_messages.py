@@ -217,6 +217,17 @@ class Drift:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PathReport:
+    """What probes have found of the way to a peer. The way back may differ."""
+
+    mtu: int
+    payload_mtu: int
+    """The longest payload of an untagged frame that crosses in one piece."""
+    fragments_pass: bool | None = None
+    """None until it is known, and where no frame needs them."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class TunnelReport:
     peer: IPv6Address
     alive: bool
@@ -227,6 +238,7 @@ class TunnelReport:
     """What to check, once dialling has not helped."""
     refused: bool = False
     """The fault is that the two ends cannot agree, though they reach each other."""
+    path: PathReport | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

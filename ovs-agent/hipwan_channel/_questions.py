@@ -95,6 +95,10 @@ class TunnelFacts:
     last_error: str | None = None
     dh_group: str | None = None
     post_quantum: bool | None = None
+    path_mtu: int | None = None
+    fragments_pass: bool | None = None
+    lost_frames: int | None = None
+    """Sent in fragments since those were found not to pass, if there are any and the back end can tell."""
 
 
 @dataclass(frozen=True, kw_only=True)

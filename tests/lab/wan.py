@@ -2,11 +2,13 @@
 
 import socket
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.lab.traffic import checksum
 
 HIP_TYPES = {1: "I1", 2: "R1", 3: "I2", 4: "R2", 16: "UPDATE", 17: "NOTIFY", 18: "CLOSE", 19: "CLOSE_ACK"}
+# Their answers and their later fragments count as probes too.
+HIP_TYPES |= dict.fromkeys((126, 127), "probe")
 
 _IPV4, _IPV6 = b"\x08\0", b"\x86\xdd"
 _NEIGHBOUR_DISCOVERY = range(133, 137)
@@ -21,6 +23,8 @@ class Packet:
     """What follows the UDP or TCP header."""
     source_port: int | None = None
     destination_port: int | None = None
+    identification: bytes | None = None
+    """What a fragment shares with the others of its packet."""
 
 
 def packets(capture, ports=(10500,)):
@@ -30,7 +34,14 @@ def packets(capture, ports=(10500,)):
     """
     readers = {_IPV4: _read_ipv4, _IPV6: _read_ipv6}
     read = (readers[f[12:14]](f[14:], ports) for f in list(capture.frames) if f[12:14] in readers)
-    return [packet for packet in read if packet]
+    found, probes = [packet for packet in read if packet], set()
+    for packet in found:
+        whole = packet.source, packet.destination, packet.identification
+        if packet.kind == "probe":
+            probes.add(whole)
+        elif packet.kind == "fragment" and whole in probes:
+            packet.kind = "probe"
+    return found
 
 
 def esp(capture, source=None, destination=None, longer_than=0, ports=(10500,)):
@@ -55,7 +66,8 @@ def _read_ipv4(ip, ports):
     ends = socket.inet_ntoa(ip[12:16]), socket.inet_ntoa(ip[16:20])
     length, offset, protocol = struct.unpack_from("!H2xHxB", ip, 2)
     body = ip[20 : length or None]
-    return Packet(*ends, "fragment", body) if offset & 0x1FFF else _read_body(ends, protocol, body, ports)
+    packet = Packet(*ends, "fragment", body) if offset & 0x1FFF else _read_body(ends, protocol, body, ports)
+    return replace(packet, identification=ip[4:6]) if offset & 0x3FFF else packet
 
 
 def _read_ipv6(ip, ports):
@@ -66,9 +78,9 @@ def _read_ipv6(ip, ports):
         return None
     if protocol == socket.IPPROTO_FRAGMENT:
         protocol, offset = struct.unpack_from("!BxH", body)
-        body = body[8:]
-        if offset >> 3:
-            return Packet(*ends, "fragment", body)
+        rest = body[8:]
+        packet = Packet(*ends, "fragment", rest) if offset >> 3 else _read_body(ends, protocol, rest, ports)
+        return replace(packet, identification=body[4:8])
     return _read_body(ends, protocol, body, ports)
 
 

@@ -220,10 +220,10 @@ def places(fabric):
     ("network", "sender", "receiver"),
     [("", OHIO, IDAHO), ("topology: mesh", OHIO, IDAHO), (ISOLATED, OHIO, WEST), (ISOLATED, WEST, OHIO)],
 )
-def test_kernels_too_big_reaches_the_sender_from_every_hop_and_teaches_nothing(
-    notice, network, sender, receiver
+def test_too_big_reaches_the_sender_from_every_hop_and_teaches_nothing(
+    datapath, notice, network, sender, receiver
 ):
-    fabric = introduce(fabric_of(plant(network=network), Datapath.KERNEL), (sender, A), (receiver, B))
+    fabric = introduce(fabric_of(plant(network=network), datapath), (sender, A), (receiver, B))
     before = places(fabric)
     for hop in fabric.send(sender, A, B).hops:
         for src in (B, C):

@@ -60,6 +60,8 @@ def state(switch: _Json) -> Iterator[str]:
         "key age",
         "exchange rtt",
         "mtu",
+        "path mtu",
+        "fragments",
         "in",
         "out",
         "last error",
@@ -83,9 +85,17 @@ def _tunnel(tunnel: _Json) -> list[object]:
         (group := tunnel.get("dh_group")) and group + (" + ML-KEM" if tunnel.get("post_quantum") else ""),
         *times,
         tunnel["mtu"],
+        tunnel.get("path_mtu"),
+        _fragments(tunnel),
         *_traffic(tunnel["counters"]),
         tunnel["last_error"],
     ]
+
+
+def _fragments(tunnel: _Json) -> str | None:
+    if lost := tunnel.get("lost_frames"):
+        return f"are lost (frames: {lost})"
+    return {True: "pass", False: "are lost", None: None}[tunnel.get("fragments_pass")]
 
 
 def _port(port: _Json) -> list[object]:

@@ -1,5 +1,6 @@
 """The status as a person reads it in a terminal."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +9,10 @@ import click
 from hipwan_cli._output import printable
 
 _HEADINGS = ("SWITCH", "ROLE", "STATE", "ACTIVE HUB", "REVISION", "ADDRESS", "LAST SEEN", "HIT")
-_COLOURS = {"online": "green", "offline": "red", "revoked": "red"}
+_PATH_HEADINGS = ("PATH MTU", "PAYLOAD", "FRAGMENTS", "TUNNELS")
+_FRAGMENTS = {True: "pass", False: "are lost", None: "-"}
+_MOST_NAMED = 6
+_COLOURS = {"online": "green", "offline": "red", "revoked": "red", "are lost": "yellow"}
 
 
 def render_status(status: dict[str, Any]) -> str:
@@ -25,6 +29,7 @@ def render_status(status: dict[str, Any]) -> str:
         [summary],
         _table([_HEADINGS, *map(_row, switches)]),
         [f"tunnel {tunnel['a']} - {tunnel['b']}: {tunnel['state']}" for tunnel in troubled],
+        _paths([tunnel for tunnel in tunnels if tunnel["state"] == "up"]),
         [_alarm(alarm) for alarm in status["alarms"]],
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
@@ -49,6 +54,19 @@ def _state(switch: dict[str, Any]) -> str:
     if switch["enrolled"]:
         return "online" if switch["online"] else "offline"
     return "revoked" if switch["revoked"] else "not enrolled"
+
+
+def _paths(tunnels: list[dict[str, Any]]) -> list[str]:
+    """A row for each kind of path. A controller of an earlier release tells of none."""
+    alike = defaultdict(list)
+    for tunnel in tunnels:
+        sizes = (str(tunnel.get(key) or "-") for key in ("path_mtu", "payload_mtu"))
+        alike[*sizes, _FRAGMENTS[tunnel.get("fragments_pass")]].append(f"{tunnel['a']} - {tunnel['b']}")
+    if not any(tunnel.get("path_mtu") for tunnel in tunnels):
+        return []
+    *rare, (usual, most) = sorted(alike.items(), key=lambda kind: (len(kind[1]), kind[0]))
+    rest = ", ".join(most) if len(most) <= _MOST_NAMED else f"{'the other' if rare else 'all'} {len(most)}"
+    return _table([_PATH_HEADINGS, *((*kind, ", ".join(names)) for kind, names in rare), (*usual, rest)])
 
 
 def _table(rows: list[tuple[str, ...]]) -> list[str]:

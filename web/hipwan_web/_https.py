@@ -21,7 +21,7 @@ from cheroot.makefile import MakeFile
 from cheroot.server import HTTPConnection, HTTPRequest, KnownLengthRFile
 from cheroot.ssl import Adapter
 
-from hipwan_controller.service import StartError, client_at, plain_address
+from hipwan_controller.service import SAFE_MSS, StartError, client_at, plain_address
 
 _log = logging.getLogger(__name__)
 
@@ -118,6 +118,7 @@ class HttpsServer(wsgi.Server):
                 "free the port, or change --web-listen"
             ) from error
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, SAFE_MSS)
         self.socket, self.bind_addr = listener, (host, listener.getsockname()[1])
         return listener
 

@@ -113,7 +113,12 @@ class TunnelDetail(BaseModel):
         description="From I1 to R1 of the last base exchange that this switch began. Unless the peer keys "
         "itself, that includes its own round trip to the controller."
     )
-    mtu: int | None
+    mtu: int | None = Field(description="The longest payload that crosses in one piece.")
+    path_mtu: int | None = Field(description="The longest IP packet that probes got through to the peer.")
+    fragments_pass: bool | None = Field(description="Null while unknown, and where no frame needs them.")
+    lost_frames: int | None = Field(
+        description="Sent in fragments since those stopped passing. Null if none, and on the kernel back end."
+    )
     counters: Counters
     rates: tuple[Rate, ...] = Field(
         description="Between the latest readings of this state, the oldest first."

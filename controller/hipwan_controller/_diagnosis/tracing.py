@@ -25,6 +25,7 @@ from hipwan_controller._pipeline import tunnel_port
 from hipwan_controller._state import TunnelState
 
 _MOST_HOPS = 16
+_IPV6_LEAST_MTU = 1280
 _Verdict = tuple[Outcome, str]
 
 
@@ -129,19 +130,30 @@ class _Walk:
             return True
         too_big = f"{self._size} bytes do not fit the tunnel to {way.peer}, whose MTU is {way.mtu}"
         packet, kernel = frame.packet, self._switches.online.get(name) is Datapath.KERNEL
-        if packet and packet.protocol == PROTOCOLS["tcp"] and not kernel:
+        tunnels = self._facts[name].tunnels
+        filtered = any(each.peer == way.peer and each.fragments_pass is False for each in tunnels)
+        is_tcp = packet and packet.protocol == PROTOCOLS["tcp"]
+        if is_tcp and not kernel:
             self.notes.append(f"{too_big}, so {name} cuts the segment into smaller ones")
-        elif (
-            packet
-            and not frame.tags
-            and (kernel or self._start.network.routed)
-            and not (packet.dst.version == 4 and packet.dst.is_multicast)
-        ):
+        elif is_tcp and filtered:
+            self.notes.append(f"{too_big}, so {name} lowers the connection's MSS")
+        elif self._is_told(frame, way, kernel=kernel, filtered=filtered):
             self._lost.append((way.peer, f"dropped at {name}: {too_big}; the sender is told so by ICMP"))
+            return False
+        elif filtered:
+            self._lost.append((way.peer, f"lost after {name}: {too_big}, and the WAN drops fragments"))
             return False
         else:
             self.notes.append(f"{too_big}, so {name} sends it across the WAN in fragments")
         return True
+
+    def _is_told(self, frame: TracedFrame, way: Crossing, *, kernel: bool, filtered: bool) -> bool:
+        """Whether the back end answers a frame that does not fit with ICMP "too big"."""
+        if not (packet := frame.packet) or (packet.dst.version == 6 and (way.mtu or 0) < _IPV6_LEAST_MTU):
+            return False
+        if kernel:
+            return not frame.tags and not (packet.dst.version == 4 and packet.dst.is_multicast)
+        return (filtered or self._start.network.routed) and not packet.dst.is_multicast
 
     def _tunnel_is_down(self, peer: str) -> str:
         offline = "" if peer in self._switches.online else f", and {peer} is offline"

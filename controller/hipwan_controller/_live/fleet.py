@@ -7,7 +7,7 @@ from hipwan_channel import Datapath, Tunnel
 from hipwan_controller._live.agent import Agent
 from hipwan_controller._live.alarms import Alarms
 from hipwan_controller._live.counters import read_acl_counters
-from hipwan_controller._live.paths import HubPaths, state_of
+from hipwan_controller._live.paths import HubPaths, status_of
 from hipwan_controller._live.switch import LiveSwitch
 from hipwan_controller._live.tunnel_alarms import TunnelAlarms
 from hipwan_controller._plan import Plan, Planner
@@ -15,7 +15,7 @@ from hipwan_controller._state import AclCounters, Conditions, Desired, Observed,
 from hipwan_controller._topology import Link
 from hipwan_controller.intent import Role
 
-_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys")
+_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys", "mtu")
 
 
 class Fleet:
@@ -143,6 +143,6 @@ class Fleet:
 
     def _status_of(self, link: Link) -> TunnelStatus:
         a, b = self._switches.get(link.responder), self._switches.get(link.initiator)
-        return TunnelStatus(
-            a=link.responder, b=link.initiator, state=state_of(a, b) if a and b else TunnelState.DOWN
-        )
+        if a and b:
+            return status_of(a, b)
+        return TunnelStatus(a=link.responder, b=link.initiator, state=TunnelState.DOWN)

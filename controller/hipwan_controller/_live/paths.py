@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from hipwan_channel import TunnelReport
 from hipwan_controller._live.switch import LiveSwitch
-from hipwan_controller._state import TunnelState
+from hipwan_controller._state import TunnelState, TunnelStatus
 from hipwan_controller._topology import Pair
 
 # A path that flaps must not move the spokes each time.
@@ -23,6 +23,18 @@ def state_of(a: LiveSwitch, b: LiveSwitch) -> TunnelState:
     if not verdicts:
         return TunnelState.UNKNOWN
     return TunnelState.UP if all(verdicts) else TunnelState.DOWN
+
+
+def status_of(a: LiveSwitch, b: LiveSwitch) -> TunnelStatus:
+    found = [report.path for report in (report_of(a, b), report_of(b, a)) if report and report.path]
+    return TunnelStatus(
+        a=a.name,
+        b=b.name,
+        state=state_of(a, b),
+        path_mtu=min((path.mtu for path in found), default=None),
+        payload_mtu=min((path.payload_mtu for path in found), default=None),
+        fragments_pass=min((p.fragments_pass for p in found if p.fragments_pass is not None), default=None),
+    )
 
 
 class HubPaths:

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from hipwan_controller._monitoring.outbox import Outbox
-from hipwan_controller._state import TunnelState
+from hipwan_controller._state import TunnelState, TunnelStatus
 from hipwan_controller._status import Status, SwitchStatus
 
 _Samples = Iterable[tuple[Sequence[str], float | None]]
@@ -40,6 +40,7 @@ class _Snapshot(Collector):
         known = (tunnel for tunnel in status.tunnels if tunnel.state is not TunnelState.UNKNOWN)
         up = (([tunnel.a, tunnel.b], tunnel.state is TunnelState.UP) for tunnel in known)
         yield _gauge("tunnel_up", "Absent while neither end is online.", "a b", up)
+        yield from _of_paths(status.tunnels)
         alarms = Counter((alarm.switch, alarm.kind) for alarm in status.alarms)
         yield _gauge("alarms", "Alarms that are raised.", "switch kind", alarms.items())
         yield _gauge(
@@ -69,6 +70,17 @@ def _of_switches(switches: Sequence[SwitchStatus]) -> Iterator[Metric]:
         )
     drops = (([s.name, why], count) for s in switches if s.drops for why, count in asdict(s.drops).items())
     yield _counter("switch_dropped_packets", "Packets that it refused.", "switch reason", drops)
+
+
+def _of_paths(tunnels: Sequence[TunnelStatus]) -> Iterator[Metric]:
+    for name, meaning, values in (
+        ("path_mtu_bytes", "The longest IP packet that its path carries.", [t.path_mtu for t in tunnels]),
+        ("payload_mtu_bytes", "The longest payload that crosses whole.", [t.payload_mtu for t in tunnels]),
+        ("fragments_pass", "Whether longer frames can cross.", [t.fragments_pass for t in tunnels]),
+    ):
+        yield _gauge(
+            f"tunnel_{name}", meaning, "a b", zip(([t.a, t.b] for t in tunnels), values, strict=True)
+        )
 
 
 def _gauge(name: str, meaning: str, labels: str, samples: _Samples) -> Metric:

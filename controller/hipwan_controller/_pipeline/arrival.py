@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hipwan_channel import Datapath, LocalTable
+from hipwan_channel import LocalTable
 from hipwan_controller._pipeline.bridge import Bridge
 from hipwan_controller._pipeline.flows import (
     IPV4_TOO_BIG,
@@ -60,16 +60,15 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
                 *_accept(mode),
             )
     yield from _floods_from_hubs(bridge)
-    if bridge.datapath is Datapath.KERNEL:
-        yield from _notices()
+    yield from _notices()
 
 
 def _notices() -> Iterator[Flow]:
-    """The kernel turns a frame round to say "too big", and so gives it a label meant for the far end."""
-    rule, from_isolated = "the kernel found a frame too big", match({FROM_SIDE: Side.HUB, KIND: Kind.DOWN})
+    """A back end turns a frame round to say "too big", and so gives it a label meant for the far end."""
+    rule, from_isolated = "the back end found a frame too big", match({FROM_SIDE: Side.HUB, KIND: Kind.DOWN})
     for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG):
         yield flow(rule, Table.ARRIVAL, 10, too_big, *_accept(Mode.NOTICE))
-        # Hubs flood an isolated spoke's own "too big" to each other, so this can only be the kernel's.
+        # Hubs flood an isolated spoke's own "too big" to each other, so this can only be the back end's.
         yield flow(rule, Table.ARRIVAL, 110, too_big | from_isolated, *_accept(Mode.NOTICE))
 
 

@@ -109,7 +109,7 @@ def _verdicts(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
         Resubmit(Table.RETRACE),
     )
     yield flow("a frame from a LAN is accepted", Table.VERDICT, 220, match({FROM_SIDE: Side.LAN}), learn)
-    # The kernel of any switch on the way sends it, in the name of a host that may be anywhere.
+    # The back end of any switch on the way sends it, in the name of a host that may be anywhere.
     for too_big in (IPV4_TOO_BIG, IPV6_TOO_BIG):
         yield flow('"too big" teaches nothing', Table.VERDICT, 200, too_big, forward)
     # A hub with stale news can lead a frame back to its own spoke, where its source must not seem to move.

@@ -157,7 +157,7 @@ class Mode(IntEnum):
     FLOOD = 1
     RETURNED = 2
     NOTICE = 3
-    """The kernel's "too big", which goes to a known destination or nowhere."""
+    """A back end's "too big", which goes to a known destination or nowhere."""
     STANDING_BY = 4
     """A routed packet has met a gateway whose gate is closed."""
     UNVOUCHED = 5

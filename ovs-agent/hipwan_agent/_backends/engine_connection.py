@@ -79,10 +79,11 @@ class EngineConnection:
             raise BackendError(reply["error"])
         return reply
 
-    def send_hip(self, packet: bytes, to: Endpoint) -> None:
+    def send_hip(self, packet: bytes, to: Endpoint, *, whole: bool) -> None:
         address = to.address.packed if to.address.version == 6 else _IPV4_MAPPED + to.address.packed
         with suppress(OSError):
-            self._hip.send(_ENDPOINT.pack(address, to.port) + packet)
+            # Port 0 asks for DF, and the true port follows it.
+            self._hip.send((_ENDPOINT.pack(address, 0) if whole else address) + to.port.to_bytes(2) + packet)
 
     def close(self) -> None:
         if self.closed.is_set():

@@ -54,6 +54,16 @@ class InstalledSa:
 
 
 @dataclass(frozen=True)
+class Oversize:
+    """How many frames have gone to a peer in fragments, and the MACs and length of the last."""
+
+    frames: int
+    source: str
+    destination: str
+    length: int
+
+
+@dataclass(frozen=True)
 class Finding:
     """One line of `hipwan-agent doctor`. A check passes when it has no remedy to offer."""
 
@@ -91,8 +101,20 @@ class Backend(Protocol):
     def port(self, peer: Peer) -> PeerPort:
         """Describe the port of a peer that `set_peers` has named."""
 
-    def send_hip(self, packet: bytes, to: Endpoint) -> None:
-        """Send a HIP packet from the ESP port. Like any datagram, it may be lost without notice."""
+    def send_hip(self, packet: bytes, to: Endpoint, *, whole: bool = False) -> None:
+        """Send a HIP packet from the ESP port. Like any datagram, it may be lost without notice.
+
+        With `whole` it is fragmented neither here, whatever the route's MTU, nor on its way.
+        """
+
+    async def avoid_fragments(self, limits: Mapping[int, int]) -> None:
+        """Do what can be done to keep frames for exactly these peers to so many bytes of payload.
+
+        What cannot be kept to that still goes in fragments. A repeat restores what has been undone.
+        """
+
+    async def oversize(self) -> Mapping[int, Oversize]:
+        """By peer. Empty if the back end cannot tell."""
 
     async def install_inbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
         """Accept ESP under `sa`, beside the peer's other inbound SAs. A repeat does nothing."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from ipaddress import IPv4Address, ip_address
@@ -17,11 +17,13 @@ from hipwan_agent._backends.interface import (
     BackendError,
     HipReceiver,
     InstalledSa,
+    Oversize,
     Peer,
     PeerPort,
     StrayReceiver,
     port_name,
 )
+from hipwan_agent._backends.kernel_mss import Clamp
 from hipwan_agent._backends.kernel_probe import findings, policy_finding
 from hipwan_agent._backends.kernel_strays import StrayWatch
 from hipwan_agent._backends.kernel_tunnels import Tunnels
@@ -65,6 +67,8 @@ class KernelBackend:
         # One thread does all that blocks. Changes thus keep their order, and cancelling cuts none short.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="xfrm")
         self._tunnels = Tunnels()
+        self._clamp = Clamp()
+        self._lsis: Mapping[int, IPv4Address] = {}
         self._loan: kernel_socket.Loan | None = None
         self._strays: StrayWatch | None = None
         self._warned_of_ipv6 = False
@@ -97,6 +101,7 @@ class KernelBackend:
 
     async def set_peers(self, local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
         await self._do("set up the peers", lambda: self._tunnels.set_peers(local_lsi, peers))
+        self._lsis = {peer.number: peer.lsi for peer in peers}
 
     def port(self, peer: Peer) -> PeerPort:
         options = {
@@ -112,7 +117,7 @@ class KernelBackend:
         }
         return PeerPort(port_name(peer), "vxlan", options)
 
-    def send_hip(self, packet: bytes, to: Endpoint) -> None:
+    def send_hip(self, packet: bytes, to: Endpoint, *, whole: bool = False) -> None:
         if self._loan is None:
             return
         if (esp := self._loan.esp.get(to.address.version)) is None:
@@ -122,9 +127,23 @@ class KernelBackend:
                 _log.warning("cannot reach %s: %s", to, self._why_no_ipv6())
             return
         try:
+            kernel_socket.forbid_fragments(esp, whole)
             esp.sendto(_HIP_MARKER + packet, (str(to.address), to.port))
         except OSError:
             self._unsent += 1
+
+    async def avoid_fragments(self, limits: Mapping[int, int]) -> None:
+        by_lsi = {self._lsis[peer]: limit for peer, limit in limits.items() if peer in self._lsis}
+        try:
+            # Not in the one thread, where a key would have to wait for it.
+            await asyncio.to_thread(self._clamp.keep_to, by_lsi)
+        except BackendError as error:
+            raise BackendError(
+                f"TCP that is tagged, lacks DF or is IPv6 may stall on paths that lose fragments: {error}"
+            ) from None
+
+    async def oversize(self) -> Mapping[int, Oversize]:
+        return {}
 
     async def install_inbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
         what = f"install inbound SA {sa.spi:#x} from switch {peer} at {remote}"

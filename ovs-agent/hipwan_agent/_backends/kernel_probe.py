@@ -14,6 +14,7 @@ from pyroute2.netlink import CTRL_CMD_GETFAMILY, GENL_ID_CTRL, NETLINK_GENERIC, 
 from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.nlsocket import NetlinkSocket
 
+from hipwan_agent._backends import kernel_mss
 from hipwan_agent._backends.interface import VXLAN_PORT, Finding
 from hipwan_agent._backends.kernel_ciphers import CIPHER_NEEDS, ESP_NEEDS, MISSING_CIPHER, Need, transform
 from hipwan_agent._backends.kernel_socket import ipv6_obstacle
@@ -51,7 +52,7 @@ def _probe() -> list[Finding]:
     esp = _finding("kernel ESP", _try_esp, Need("esp4 gcm", "kmod-ipsec kmod-ipsec4 kmod-crypto-gcm"))
     return [
         esp,
-        *([] if esp.remedy else [_cipher_finding(), _ipv6_finding()]),
+        *([] if esp.remedy else [_cipher_finding(), _ipv6_finding(), kernel_mss.finding()]),
         _finding("kernel Open vSwitch", _try_openvswitch, Need("openvswitch", "kmod-openvswitch")),
         _finding(
             "kernel VXLAN", lambda: _try_link("vxlan"), Need("vxlan", "kmod-vxlan kmod-openvswitch-vxlan")

@@ -24,6 +24,8 @@ SOCKET_FILE = "esp-holder.sock"
 
 _UDP_ENCAP, _UDP_ENCAP_ESPINUDP = 100, 2
 _SO_RCVBUFFORCE = 33
+_IP_MTU_DISCOVER, _IPV6_MTU_DISCOVER = 10, 23
+_PMTUDISC_DONT, _PMTUDISC_PROBE = 0, 3
 # Room for the base exchanges of all a hub's spokes at once. ESP never waits in this buffer.
 _RECEIVE_BUFFER = 1 << 20
 _PATIENCE = 30.0
@@ -57,6 +59,16 @@ def ipv6_obstacle() -> str | None:
             raise
         return "this kernel has no IPv6"
     return None
+
+
+def forbid_fragments(esp: socket.socket, forbidden: bool) -> None:
+    """For what is sent from now on. Where they are allowed, no packet has DF, so none depends on ICMP."""
+    discovery = _PMTUDISC_PROBE if forbidden else _PMTUDISC_DONT
+    if esp.family == socket.AF_INET:
+        esp.setsockopt(socket.IPPROTO_IP, _IP_MTU_DISCOVER, discovery)
+    else:
+        esp.setsockopt(socket.IPPROTO_IPV6, _IPV6_MTU_DISCOVER, discovery)
+        esp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_DONTFRAG, forbidden)
 
 
 def borrow(run_dir: Path, surviving: Sockets) -> Loan:

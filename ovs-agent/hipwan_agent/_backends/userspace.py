@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -22,6 +22,7 @@ from .interface import (
     Finding,
     HipReceiver,
     InstalledSa,
+    Oversize,
     Peer,
     PeerPort,
     StrayReceiver,
@@ -49,9 +50,12 @@ class UserspaceBackend:
     def __init__(self, run_dir: Path) -> None:
         self._run_dir = run_dir
         self._engine: EngineConnection | None = None
+        self._fragments_pass: dict[int, bool] = {}
+        """What the engine has been told, by peer."""
 
     async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver) -> None:
         await self.detach()
+        self._fragments_pass.clear()
         self._engine = await join_or_start(self._run_dir, on_hip, on_stray)
 
     async def lost(self) -> None:
@@ -77,13 +81,30 @@ class UserspaceBackend:
                 await asyncio.to_thread(_bring_up, tap)
         for number in (held | abandoned.keys()) - wanted.keys():
             await self._request("remove_peer", peer=number)
+            self._fragments_pass.pop(number, None)
 
     def port(self, peer: Peer) -> PeerPort:
         return PeerPort(port_name(peer), "system")
 
-    def send_hip(self, packet: bytes, to: Endpoint) -> None:
+    def send_hip(self, packet: bytes, to: Endpoint, *, whole: bool = False) -> None:
         if self._engine is not None:
-            self._engine.send_hip(packet, to)
+            self._engine.send_hip(packet, to, whole=whole)
+
+    async def avoid_fragments(self, limits: Mapping[int, int]) -> None:
+        """The engine takes the sizes from the routes."""
+        for peer in (await self._request("status"))["peers"]:
+            if self._fragments_pass.get(peer) != (passing := peer not in limits):
+                try:
+                    await self._request("set_fragments", peer=peer, **{"pass": passing})
+                except BackendError as error:
+                    raise BackendError(f"the ESP engine cannot avoid fragments: {error}") from None
+                self._fragments_pass[peer] = passing
+
+    async def oversize(self) -> Mapping[int, Oversize]:
+        return {
+            each["peer"]: Oversize(each["frames"], each["source"], each["destination"], each["length"])
+            for each in (await self._request("status")).get("oversize", ())
+        }
 
     async def install_inbound(self, peer: int, sa: SecurityAssociation, remote: Endpoint) -> None:
         await self._install(peer, sa, remote, inbound=True)

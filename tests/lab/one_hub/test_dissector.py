@@ -25,6 +25,7 @@ def test_tshark_shows_a_base_exchange_and_a_hybrid_rekey_with_no_warning(lab):
     seen = tshark.decode(capture.frames, "-Y", "udp && !icmp")
     hip = [each for each in seen if "hipv2" in each.protocols]
     assert {name for each in hip for name in each.names("type")} >= {"I1", "R1", "I2", "R2", "UPDATE"}
+    assert {name for each in hip for name in each.names("type")} >= {"MTU_PROBE", "MTU_ACK"}
     assert [warning for each in hip for warning in each.warnings] == []
     assert "esp" in {each.protocols[-1] for each in seen}
 

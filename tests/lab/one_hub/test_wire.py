@@ -124,7 +124,7 @@ def test_from_power_on_to_power_off_the_wan_holds_hip_esp_and_tls_and_no_clearte
     assert not [each for each in capture.holding(plc) if plc in wan.without_tcp_options(each)]
     seen = wan.packets(capture)
     kinds = {packet.kind for packet in seen} - {"fragment", "ICMP"}
-    assert kinds == {"I1", "R1", "I2", "R2", "UPDATE", "ESP", "OpenFlow", "channel"}
+    assert kinds == {"I1", "R1", "I2", "R2", "UPDATE", "probe", "ESP", "OpenFlow", "channel"}
     for kind in ("OpenFlow", "channel"):
         assert any(p.payload.startswith(TLS_CLIENT_HELLO) for p in seen if p.kind == kind)
     assert not capture.holding(b'"type"')

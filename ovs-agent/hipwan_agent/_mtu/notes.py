@@ -1,0 +1,38 @@
+"""What was found of each path. Like the routes' MTUs, it outlives the agent, in the run directory."""
+
+import logging
+from dataclasses import dataclass
+from ipaddress import IPv6Address
+from pathlib import Path
+
+from hipwan_channel import ChannelError, decode, encode
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    peer: IPv6Address
+    mtu: int | None = None
+    fragments_pass: bool | None = None
+
+
+class PathNotes:
+    """A file for each peer, by its number."""
+
+    def __init__(self, run_dir: Path) -> None:
+        self._folder = run_dir / "paths"
+
+    def write(self, number: int, note: Note) -> None:
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self._folder / f"{number}.json").write_bytes(encode(note))
+        except OSError as error:
+            _log.warning("the next agent will have to find its paths' MTUs anew: %s", error)
+
+    def read(self, number: int, peer: IPv6Address) -> Note:
+        try:
+            note = decode(Note, (self._folder / f"{number}.json").read_bytes())
+        except (OSError, ChannelError):
+            return Note(peer=peer)
+        return note if note.peer == peer else Note(peer=peer)
