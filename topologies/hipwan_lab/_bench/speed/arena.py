@@ -65,7 +65,7 @@ class Arena:
         return range(1, self.selection.runs + 1)
 
     @contextmanager
-    def turn(self, run: int, route: Route) -> Iterator[Turn]:
+    def turn(self, run: int, route: Route, *, others_yield: bool = True) -> Iterator[Turn]:
         labs = (self.lab, *self._rivals)
         others = [
             each
@@ -75,7 +75,7 @@ class Arena:
         ]
         udp.first_arrival(route, PATIENCE)
         turn = Turn(route, others)
-        with daemons.yielding(others):
+        with daemons.yielding(others if others_yield else ()):
             meter = Meter(others)
             yield turn
             others_cores = meter.others_cores()

@@ -8,7 +8,7 @@ from hipwan_lab._bench.speed.text import heading
 
 _COLUMNS = 3
 _MARGIN, _TOP = 20, 80
-_LABEL, _BAR, _PANEL = 160, 190, 410
+_LABEL, _BAR, _PANEL = 190, 180, 430
 _ROW, _PANEL_GAP = 19, 46
 _INK, _FAINT, _OURS, _OURS_TOO, _THEIRS = "#1c2530", "#5b6672", "#1565c0", "#7fb0e6", "#b4bcc5"
 

@@ -13,12 +13,13 @@ from hipwan_lab._building import unfinished
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 
-_BUILDING, _THAWING = 70.0, 8.0
+_BUILDING, _THAWING = 48.0, 6.0
 _CALM_MARGIN = 0.15
+_BESIDE = "none, beside that lab"
 
 
 def seconds(selection: Selection) -> float:
-    return _BUILDING + (selection.runs - 1) * _THAWING + 2 * selection.runs * (selection.seconds + 0.5)
+    return _BUILDING + (selection.runs - 1) * _THAWING + 3 * selection.runs * (selection.seconds + 0.5)
 
 
 def measure(arena: Arena) -> None:
@@ -32,7 +33,11 @@ def measure(arena: Arena) -> None:
             if trouble := unfinished(lab):
                 del arena.outcome.figures[CROWD]
                 raise LabError(f"the spokes did not stay connected: {trouble}")
-            memory.of_processes(arena, lab, HUB.edge, f"hub of {IDLE_SPOKES + 2}")
+            memory.of_processes(arena, lab, HUB.edge, f"hub of {IDLE_SPOKES + 2} spokes")
+            # This tells what the spokes take from the machine apart from what they cost their hub.
+            beside = networks.hipwan_route(arena.lab, "spoke-spoke", _BESIDE)
+            with arena.turn(run, beside, others_yield=False) as turn:
+                turn.values[CROWD] = turn.one_stream(arena.selection.seconds)[0]
             # So many would take their share even at the lowest priority.
             with daemons.frozen(daemons.running(lab)):
                 arena.stream(run, CROWD, networks.hipwan_route(arena.lab, "spoke-spoke", NONE))

@@ -24,7 +24,7 @@ _LONGEST_FRAME = 65_550
 
 
 def seconds(selection: Selection) -> float:
-    return BUILDING + 12 + 2 * selection.runs * (selection.seconds + 0.5)
+    return BUILDING + 8 + 2 * selection.runs * (selection.seconds + 0.5)
 
 
 def measure(arena: Arena) -> None:

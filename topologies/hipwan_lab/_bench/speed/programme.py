@@ -2,7 +2,6 @@
 
 import importlib.metadata
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from hipwan_lab import _rest
 from hipwan_lab._bench.speed import (
@@ -11,7 +10,6 @@ from hipwan_lab._bench.speed import (
     first_packet,
     full_engine,
     machine,
-    memory,
     networks,
     policy,
     race,
@@ -74,16 +72,12 @@ def _parts(selection: Selection, peers: Mapping[str, Peer]) -> dict[str, _Part]:
         first, *more = (networks.hipwan_route(arena.lab, pair, PAIRS[pair]) for pair in selection.pairs)
         return [first, *(peer.route(arena.lab) for peer in peers.values()), *more]
 
-    def weigh(arena: Arena) -> None:
-        arena.each(routes(arena), partial(memory.of_edges, arena))
-        memory.of_processes(arena, arena.lab, networks.SPOKE.edge, "spoke")
-
     contenders = len(selection.pairs) + len(peers)
     parts: dict[str, _Part] = {
         "race": (race.seconds(selection, contenders), lambda arena: race.measure(arena, routes(arena)))
     }
     if "memory" in selection.measures:
-        parts |= {"memory": (0, weigh), FULL_ENGINE: (full_engine.SECONDS, full_engine.measure)}
+        parts[FULL_ENGINE] = (full_engine.SECONDS, full_engine.measure)
     # Restarts and changes of cipher come last, so that what they leave behind is in no other figure.
     optional: dict[str, _Part] = {
         "policy": (policy.seconds(selection), policy.measure),

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from hipwan_lab._bench.speed import figures, latency, tcp, udp
+from hipwan_lab._bench.speed import figures, latency, memory, tcp, udp
 from hipwan_lab._bench.speed.arena import TURN_OVERHEAD, Arena, Turn
+from hipwan_lab._bench.speed.networks import SPOKE
 from hipwan_lab._bench.speed.route import Route
 from hipwan_lab._bench.speed.selection import Selection
 from hipwan_lab._error import LabError
@@ -21,6 +22,9 @@ def measure(arena: Arena, routes: Sequence[Route]) -> None:
     for run in arena.runs():
         for heat, _ in _heats(arena.selection):
             arena.each(routes, partial(_take_turn, arena, run, heat))
+        if "memory" in arena.selection.measures:
+            arena.each(routes, partial(memory.of_edges, arena))
+            memory.of_processes(arena, arena.lab, SPOKE.edge, "spoke")
 
 
 def _take_turn(arena: Arena, run: int, heat: _Heat, route: Route) -> None:

@@ -23,17 +23,14 @@ def stream(route: Route, seconds: int, count: int, watch: Callable[[float], _See
     lab = route.lab
     _iperf.serve_once(lab, route.sender.host)
 
-    def watching() -> _Seen:
-        time.sleep(_WARM_UP + _SLACK)
-        return watch(seconds - _WARM_UP - 2 * _SLACK)
-
     # The receiver calls, since only the caller's report has the intervals.
     options = ["--reverse", f"--time={seconds}", f"--parallel={count}", f"--interval={_WARM_UP}"]
-    pool = ThreadPoolExecutor(2)
+    pool = ThreadPoolExecutor(1)
     try:
-        seen = pool.submit(watching)
         report = pool.submit(_iperf.call, lab, route.receiver.host, route.sender.address, options)
-        return steady_mbit_s(report.result(seconds + _PATIENCE)["intervals"]), seen.result()
+        time.sleep(_WARM_UP + _SLACK)
+        seen = watch(seconds - _WARM_UP - 2 * _SLACK)
+        return steady_mbit_s(report.result(_PATIENCE)["intervals"]), seen
     except TimeoutError:
         raise LabError("the TCP stream stalled") from None
     finally:

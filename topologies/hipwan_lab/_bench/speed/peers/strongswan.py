@@ -11,7 +11,8 @@ from hipwan_lab._lab import Lab
 _CIPHER = "aes128gcm16"
 # kernel-libipsec has no setting for it, and cuts short what a greater one lets through.
 _MTU = 1400
-_PLUGINS = "random nonce openssl kdf kernel-netlink socket-default vici"
+# aesni is faster than openssl where it loads.
+_PLUGINS = "random nonce aesni openssl kdf kernel-netlink socket-default vici"
 
 
 class StrongSwan(Peer):
