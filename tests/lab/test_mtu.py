@@ -170,6 +170,8 @@ def lab(request, tmp_path_factory):
 
 
 def test_status_shows_each_path(lab):
+    # A spoke that has both may have ended up on either.
+    lab.use_ip(4)
     lab.become(SPOKES, "icmp", "fragments")
     overhead = 92 if lab.datapath == "userspace" else 100
 
@@ -190,8 +192,7 @@ def test_status_shows_each_path(lab):
 def test_trace_says_where_a_packet_is_lost(lab):
     lab.become(SPOKES, "icmp", "fragments")
     datagrams.converse(lab, "texas-l2", "ohio-l2", "2001:db8::2")
-    macs = (mac_of(lab, host).hex(":") for host in ("texas-l2", "ohio-l2"))
-    trace = lab.ask("GET", "trace?network=plant&src={}&dst={}&size=1300".format(*macs))
+    trace = lab.ask("GET", "trace?network=plant&src=2001:db8::4&dst=2001:db8::2&protocol=udp&size=1300")
     assert trace["sentence"].startswith("lost after east: 1300 bytes do not fit the tunnel to ohio")
 
 

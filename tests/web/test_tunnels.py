@@ -2,18 +2,23 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import click
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from hipwan_channel import (
     AskState,
+    Complaint,
     Configure,
     Configured,
+    PathReport,
     RekeyTunnel,
     SwitchFacts,
     Traffic,
     TunnelFacts,
     TunnelReport,
 )
+from hipwan_cli._status_text import render_status
 from tests.serving import Device
 from tests.waiting import wait_until
 from tests.web.agent import connected
@@ -112,3 +117,48 @@ def test_state_has_the_group_and_whether_the_keys_are_post_quantum(shared, call)
         ohio.send(facts(ohio.next(AskState), spi=1))
         tunnel = asking.result().json["tunnels"][0]
     assert (tunnel["cipher"], tunnel["dh_group"], tunnel["post_quantum"]) == ("aes-256-gcm", "p384", True)
+
+
+def test_status_and_metrics_have_the_worse_direction_of_a_path_and_its_alarm(shared, call):
+    shared.apply(RING)
+
+    def report(channel, peer, complaints=(), **path):
+        tunnel = TunnelReport(peer=HITS[peer], alive=True, path=PathReport(**path) if path else None)
+        channel.report(tunnels=(tunnel,), complaints=complaints)
+
+    def await_path(*wanted):
+        def shown():
+            (tunnel,) = (t for t in shared.status()["tunnels"] if {t["a"], t["b"]} == {"ohio", "idaho"})
+            return tuple(tunnel[key] for key in ("state", "path_mtu", "payload_mtu", "fragments_pass"))
+
+        wait_until(lambda: shown() == ("up", *wanted), f"the path to be {wanted}")
+
+    with call("ohio") as ohio, call("idaho") as idaho:
+        report(ohio, "idaho")
+        report(idaho, "ohio")
+        await_path(None, None, None)
+        report(ohio, "idaho", mtu=1280, payload_mtu=1180, fragments_pass=True)
+        await_path(1280, 1180, True)
+        complaint = Complaint(kind="mtu", message="frames are lost")
+        report(idaho, "ohio", (complaint,), mtu=1492, payload_mtu=1400, fragments_pass=False)
+        await_path(1280, 1180, False)
+        samples = text_string_to_metric_families(shared.request("GET", "/metrics").body.decode())
+        values = {s.name: s.value for family in samples for s in family.samples if "a" in s.labels}
+        alarms = [(a["switch"], a["severity"]) for a in shared.status()["alarms"] if a["kind"] == "mtu"]
+    names = ("path_mtu_bytes", "payload_mtu_bytes", "fragments_pass")
+    assert [values[f"hipwan_tunnel_{name}"] for name in names] == [1280, 1180, 0]
+    assert alarms == [("idaho", "warning")]
+
+
+def test_status_text_names_the_unusual_paths_and_counts_the_rest(shared):
+    usual = {"a": "east", "state": "up", "path_mtu": 1500, "payload_mtu": 1400, "fragments_pass": True}
+    tunnels = [usual | {"b": f"spoke{number}"} for number in range(40)]
+    tunnels[7] |= {"path_mtu": 1280, "payload_mtu": 1180, "fragments_pass": False}
+    tunnels[9] = {"a": "east", "b": "old", "state": "up"}
+    shared.apply(RING)
+    text = click.unstyle(render_status(shared.status() | {"tunnels": tunnels, "alarms": []}))
+    assert [" ".join(line.split()) for line in text.splitlines()[-3:]] == [
+        "- - - east - old",
+        "1280 1180 are lost east - spoke7",
+        "1500 1400 pass the other 38",
+    ]
