@@ -210,7 +210,7 @@ def test_alarm_says_which_frames_are_lost(lab):
     (message,) = wait_until(alarm, "an alarm", PATIENCE)
     assert message.startswith("the path to east has an MTU of 1280 and loses IP fragments")
     assert f"more than {payload} bytes" in message
-    assert "not IP, IPv4 without DF" in message
+    assert "non-IP, IPv4 without DF" in message
 
 
 def test_bridged_sender_is_told_to_shrink_where_fragments_are_lost(lab):

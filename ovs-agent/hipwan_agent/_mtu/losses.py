@@ -48,7 +48,7 @@ def unheeded(peer: str, path_mtu: int) -> str:
 
 def _tell(loss: Loss, datapath: Datapath) -> str:
     kernel = datapath is Datapath.KERNEL
-    kinds = ["not IP", "IPv4 without DF", *(("IPv4 multicast", "tagged") if kernel else ("multicast",))]
+    kinds = ["non-IP", "IPv4 without DF", *(("IPv4 multicast", "tagged") if kernel else ("multicast",))]
     if loss.payload_mtu < _IPV6_LEAST_MTU:
         kinds.append("IPv6")
     spared = "TCP that connects from now on" if kernel else "TCP"
@@ -64,4 +64,5 @@ def _tell(loss: Loss, datapath: Datapath) -> str:
         f"than {loss.payload_mtu} bytes of payload ({loss.payload_mtu - 4} if tagged) are lost if they are "
         f"{', '.join(kinds[:-1])} or {kinds[-1]}, except for {spared}{seen}; let fragments of UDP pass "
         f"between the two switches, or give the hosts an MTU of {loss.payload_mtu - 4}"
+        + (", which rules out IPv6" if loss.payload_mtu - 4 < _IPV6_LEAST_MTU else "")
     )
