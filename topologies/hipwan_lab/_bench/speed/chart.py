@@ -7,8 +7,8 @@ from hipwan_lab._bench.speed.selection import PAIRS, PEERS
 from hipwan_lab._bench.speed.text import heading
 
 _COLUMNS = 3
-_MARGIN, _TOP = 20, 80
-_LABEL, _BAR, _PANEL = 190, 180, 430
+_MARGIN, _TOP = 20, 96
+_LABEL, _BAR, _PANEL = 196, 180, 436
 _ROW, _PANEL_GAP = 19, 46
 _INK, _FAINT, _OURS, _OURS_TOO, _THEIRS = "#1c2530", "#5b6672", "#1565c0", "#7fb0e6", "#b4bcc5"
 
@@ -25,6 +25,8 @@ def draw(outcome: Outcome) -> str:
     _add(svg, "rect", width="100%", height="100%", fill="white")
     _add(svg, "text", "hipwan-lab bench", x=_MARGIN, y=30, fill=_INK, font_size=18, font_weight="bold")
     _add(svg, "text", heading(outcome), x=_MARGIN, y=50, fill=_FAINT)
+    if any("plain-ovs" in rows for rows in outcome.figures.values()):
+        _add(svg, "text", "plain-ovs does not encrypt: it is the ceiling.", x=_MARGIN, y=66, fill=_FAINT)
     top = _TOP
     for start in range(0, len(metrics), _COLUMNS):
         line = metrics[start : start + _COLUMNS]
