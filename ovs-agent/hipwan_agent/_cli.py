@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import click
 
-from hipwan_agent import _status
+from hipwan_agent import _footprint, _status
 from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home, Membership
 from hipwan_channel import Datapath
@@ -85,6 +85,7 @@ def enroll(home: Home, token: str, key: Path | None, as_json: bool) -> None:
 @click.pass_obj
 def run(home: Home, datapath: str, as_json: bool) -> None:
     """Run the switch in the foreground. Traffic keeps flowing when this stops."""
+    _footprint.reduce()
     from hipwan_agent._agent import Agent
     from hipwan_agent._doctor import choose_backend
 

@@ -7,7 +7,7 @@ import os
 import socket
 from ipaddress import IPv4Address, IPv4Network
 
-from pyroute2 import IPRoute
+from pyroute2.iproute import IPRoute
 from pyroute2.netlink.exceptions import NetlinkError
 
 from hipwan_agent._links import silence
