@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -157,6 +158,36 @@ def test_segments_that_arrive_together_reach_the_tap_as_one_frame(tunnel, header
         SEGMENT.seq,
         data,
     )
+
+
+def test_a_backlog_of_super_frames_datagrams_and_fragments_keeps_its_order_both_ways(tunnel):
+    rng, headers, expected = random.Random(0), MACS / IPV4, []
+    os.kill(tunnel.agent.engine_pid(), signal.SIGSTOP)
+    # More than one turn of a tap or of the WAN, in frames and in bytes.
+    for _ in range(100):
+        data = rng.randbytes(rng.choice([18, 18, 500, 1380, 1472, 20_000]))
+        if len(data) > ROOM + 100:
+            send_unfinished(tunnel, headers, SEGMENT / Raw(data), gso_size=1446)
+            expected += pieces(headers, data, ROOM - 54)
+        else:
+            expected.append(bytes(headers / UDP(sport=502, dport=502) / Raw(data)))
+            tunnel.tap.send(tagged(expected[-1], LABEL))
+    os.kill(tunnel.agent.engine_pid(), signal.SIGCONT)
+    assert_arrive(tunnel, expected)
+
+    os.kill(tunnel.agent.engine_pid(), signal.SIGSTOP)
+    for frame in expected:
+        tunnel.peer.send_frame(frame, vni=LABEL)
+    os.kill(tunnel.agent.engine_pid(), signal.SIGCONT)
+    payloads, delivered = b"".join(map(payload, expected)), b""
+    while len(delivered) < len(payloads):
+        frame = tunnel.tap.receive()
+        delivered += payload(frame[:12] + frame[16:])
+    assert delivered == payloads
+
+
+def payload(frame):
+    return frame[54 if frame[23] == socket.IPPROTO_TCP else 42 :]
 
 
 def put_host_on_tap(namespace, address):

@@ -2,6 +2,7 @@
 
 import random
 import socket
+import time
 
 import pytest
 from scapy.layers.inet import IP, TCP, UDP
@@ -66,8 +67,9 @@ def test_an_untagged_frame_is_vni_zero(tunnel):
     tunnel.assert_next_on_tap_is_a_fresh_frame()
 
 
-def bfd(flags):
-    ip = IP(src="241.0.0.1", dst="241.0.0.2") / UDP(dport=3784) / Raw(bytes([0x20, flags]) + bytes(22))
+def bfd(flags, interval_us=100_000):
+    probe = bytes([0x20, flags]) + bytes(10) + interval_us.to_bytes(4) + bytes(8)
+    ip = IP(src="241.0.0.1", dst="241.0.0.2") / UDP(dport=3784) / Raw(probe)
     return bytes(Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / ip)
 
 
@@ -84,6 +86,16 @@ def test_data_stands_in_for_bfd_probes_that_are_lost_but_never_for_news(tunnel):
     tunnel.peer.send_frame(down, vni=0)
     assert tunnel.tap.receive() == down
     assert [before_the_next_data() for _ in range(100)] == [[]] * 100
+
+
+def test_a_bfd_probe_is_not_repeated_before_the_next_is_due(tunnel):
+    hourly = bfd(0xC0, interval_us=3_600_000_000)
+    tunnel.peer.send_frame(hourly, vni=0)
+    assert tunnel.tap.receive() == hourly
+    until = time.monotonic() + 0.2
+    while time.monotonic() < until:
+        tunnel.peer.send_frame(FRAME, vni=5)
+        assert tunnel.tap.receive() == tagged(FRAME, 5)
 
 
 @each_construction
