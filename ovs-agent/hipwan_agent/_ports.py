@@ -1,6 +1,7 @@
 """Making the bridge's ports, and the back end's peers, match the wiring."""
 
 import asyncio
+import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address
@@ -31,6 +32,8 @@ _MANAGEMENT = "hipwan-mgmt"
 # What crosses a WAN of 1500 bytes in one piece.
 _MANAGEMENT_MTU = 1400
 _EAGER_PROBE_MS = 1000
+# Some changes, such as a sysctl's, are announced by neither the kernel nor Open vSwitch.
+_TRUSTED_FOR = 30.0
 
 
 class Ports:
@@ -46,6 +49,8 @@ class Ports:
         self._backend = backend
         self._management_mac = (b"\x02" + hit.packed[-5:]).hex(":")
         self._lock = asyncio.Lock()
+        self._trusted_until = 0.0
+        self._checked_lifelines: dict[str, IPv4Address | IPv6Address] = {}
 
     async def rewire(self, wiring: Wiring) -> None:
         async with self._lock:
@@ -57,10 +62,20 @@ class Ports:
             self.wiring = wiring
             await self._match(wiring)
 
+    def doubt(self) -> None:
+        """Something has changed about the interfaces, or about what is wanted of them."""
+        self._trusted_until = 0.0
+
     async def repair(self) -> None:
-        """Put right what has changed behind the agent's back, and pick up interfaces that have appeared."""
+        """Put right what has changed behind the agent's back, and pick up interfaces that have appeared.
+
+        Looking is most of what an idle switch would do, so it is left out while there is no cause.
+        """
         async with self._lock:
-            if self.wiring:
+            now = time.monotonic()
+            has_cause = self.faults or self.complaints or self.lifelines != self._checked_lifelines
+            if self.wiring and (has_cause or now >= self._trusted_until):
+                self._trusted_until, self._checked_lifelines = now + _TRUSTED_FOR, dict(self.lifelines)
                 await self._match(self.wiring)
 
     async def _match(self, wiring: Wiring) -> None:

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from ipaddress import IPv4Address, IPv6Address
 from typing import NoReturn
 
-from hipwan_agent import _mac_watch
+from hipwan_agent import _mac_watch, _routes
 from hipwan_agent._backends.interface import Backend, Peer, port_name
 from hipwan_agent._dialling import Call
 from hipwan_agent._guarding import Guarding
@@ -96,6 +96,7 @@ class Switch:
     def run(self, tasks: asyncio.TaskGroup) -> None:
         for work in (
             self._follow_interfaces(),
+            self._follow_kernel(),
             self._keep_deciding(tasks),
             self._keep_repairing(),
             self.guarding.work(),
@@ -210,7 +211,16 @@ class Switch:
             async for rows in changes:
                 self._interfaces = {row["name"]: row for row in rows.values()}
                 self._follow_links()
-                self._suspicious.set()
+                self._suspect()
+
+    async def _follow_kernel(self) -> None:
+        async with aclosing(_routes.changes()) as changes:
+            async for _ in changes:
+                self._ports.doubt()
+
+    def _suspect(self) -> None:
+        self._ports.doubt()
+        self._suspicious.set()
 
     async def _keep_deciding(self, tasks: asyncio.TaskGroup) -> NoReturn:
         last_report = None
@@ -223,7 +233,7 @@ class Switch:
             now = time.monotonic()
             if (eager := self._tunnels.eager(now)) != frozenset(self._ports.eager):
                 self._ports.eager = eager
-                self._suspicious.set()
+                self._suspect()
             if (report := self.report()) != last_report:
                 last_report = report
                 self._on_change()
