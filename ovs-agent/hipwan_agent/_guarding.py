@@ -42,6 +42,7 @@ class Guarding:
         self._unsorted: set[_GateId] = set()
         """Gates that are opening. Until they are in `_doubtful`, their own hosts would pass for remote."""
         self._gates_changed = asyncio.Event()
+        self._watched = flows.cache_of_watched()
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
         self._socket: socket.socket | None = None
@@ -70,7 +71,10 @@ class Guarding:
         Open vSwitch may have restarted and a neighbour taken over, so a gate is not simply reopened.
         """
         async with self._turn:
-            watched = await flows.read_watched()
+            watched = await self._watched.read()
+            if any(entry.table == LocalTable.ARRIVALS for entry in watched):
+                # Their ages tell whether a MAC keeps moving.
+                self._watched.forget()
             found = frozenset(
                 (entry.domain, entry.port) for entry in watched if entry.table == LocalTable.GATES
             )

@@ -22,6 +22,7 @@ class SavedFlows:
         self._saved = saved if saved and saved.datapath is datapath else None
         self._home = home
         self._datapath = datapath
+        self._planned = flows.cache_of_planned()
         self._turn = asyncio.Lock()
         self._drifting_since: float | None = None
         self._next_meter_check = 0.0
@@ -40,7 +41,7 @@ class SavedFlows:
         async with self._turn:
             if not (saved := self._saved):
                 return
-            found = await flows.read_planned()
+            found = await self._planned.read()
             if found == saved.flows and await self._meters_match(saved):
                 self._drifting_since = None
                 return

@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv6Address
 
 from hipwan_agent._gateway import Neighbour
 from hipwan_agent._ovs.bridge import BRIDGE
+from hipwan_agent._ovs.listing_cache import ListingCache
 from hipwan_agent._ovs.tools import OvsError, run
 from hipwan_channel import (
     ANSWER_REGISTER,
@@ -48,6 +49,10 @@ async def read_planned() -> tuple[str, ...]:
     return tuple(sorted(line.strip() for line in listing.splitlines()))
 
 
+def cache_of_planned() -> ListingCache[tuple[str, ...]]:
+    return ListingCache(read_planned, 0, LOCAL_COOKIE)
+
+
 async def read_meters() -> tuple[str, ...]:
     listing = re.sub(r"(?m)^OFPST.*$", "", await _ofctl("dump-meters", BRIDGE))
     return tuple(sorted(" ".join(text.split()) for text in re.split(r"(?=meter=)", listing) if text.strip()))
@@ -61,8 +66,8 @@ async def restore(planned: Iterable[str], meters: Iterable[str]) -> None:
     await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in planned)])
 
 
-async def read_watched() -> list[Entry]:
-    return await _entries(f"cookie={WATCHED_COOKIE:#x}/-1")
+def cache_of_watched() -> ListingCache[list[Entry]]:
+    return ListingCache(lambda: _entries(f"cookie={WATCHED_COOKIE:#x}/-1"), WATCHED_COOKIE, 2**64 - 1)
 
 
 async def read_fresh() -> list[Entry]:

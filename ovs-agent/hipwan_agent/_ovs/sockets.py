@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hipwan_agent import _packet_filter
+from hipwan_agent._ovs.tools import run_dir
 from hipwan_agent._packet_filter import IF_EQUAL, KEEP, LOAD_HALF, PACKET_TYPE, WHOLE
 
 _SIZE = 4 * 2**20
@@ -53,7 +54,7 @@ def mend_sockets(lan_ports: Collection[str], others: Collection[str]) -> None:
 
 
 def _vswitchd_pid() -> int:
-    return int((Path(os.environ.get("OVS_RUNDIR", "/var/run/openvswitch")) / "ovs-vswitchd.pid").read_text())
+    return int((run_dir() / "ovs-vswitchd.pid").read_text())
 
 
 def _mend(process: int, descriptor: int, *, is_lan: bool) -> None:

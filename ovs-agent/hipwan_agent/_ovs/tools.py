@@ -1,6 +1,8 @@
 """Running Open vSwitch's command-line tools."""
 
 import asyncio
+import os
+from pathlib import Path
 
 from hipwan_agent._error import AgentError
 
@@ -10,6 +12,10 @@ _LINE_LIMIT = 2**24
 
 class OvsError(AgentError):
     pass
+
+
+def run_dir() -> Path:
+    return Path(os.environ.get("OVS_RUNDIR", "/var/run/openvswitch"))
 
 
 async def run(tool: str, *arguments: str, stdin: str = "") -> str:
