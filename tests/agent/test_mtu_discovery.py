@@ -63,7 +63,7 @@ def test_only_a_peers_probe_for_this_switch_is_answered_and_none_goes_further(tm
 
 def test_flood_in_a_peers_name_is_limited_and_leaves_the_peer_its_answers():
     path = path_with()
-    assert sum(path.may_answer(ELSEWHERE, n / 10_000) for n in range(10_000)) <= 150
+    assert sum(path.may_answer(ELSEWHERE, n / 10_000) for n in range(10_000)) <= 170
     assert path.may_answer(THERE, 1)
 
 

@@ -33,6 +33,11 @@ class Way:
     loss: float = 0
     round_trip: float = 0.02
     jitter: float = 0
+    rate: float = float("inf")
+    """Bytes a second through a token bucket, which holds `burst` bytes and lets `queue` more wait."""
+    burst: int = 0
+    queue: float = float("inf")
+    longest_wait: float = 0
     ceiling: int = 1500
     pace: Pace = USUAL
     seed: int = 0
@@ -40,7 +45,7 @@ class Way:
     sent: list[Probe] = field(default_factory=list)
 
     def __post_init__(self):
-        self._random, self._answers = Random(self.seed), []
+        self._random, self._answers, self._drained_at = Random(self.seed), [], 0
         self.search = Search(self.pace, Random(self.seed), mtu=None, fragments_pass=None)
         self.search.start(FLOOR, self.ceiling, 0)
 
@@ -63,10 +68,15 @@ class Way:
 
     def _send(self, probe):
         self.sent.append(probe)
+        drained_at = max(self._drained_at, self.now) + max(probe.size, 88) / self.rate
+        wait = max(0, drained_at - self.now - self.burst / self.rate)
+        if wait > self.queue / self.rate:
+            return
+        self._drained_at, self.longest_wait = drained_at, max(self.longest_wait, wait)
         passes = probe.size <= self.mtu or (not probe.whole and self.fragments_pass)
         packets = 2 + (probe.size > self.mtu)
         if passes and all(self._random.random() >= self.loss for _ in range(packets)):
-            arrival = self.now + self.round_trip + self._random.uniform(0, self.jitter)
+            arrival = self.now + wait + self.round_trip + self._random.uniform(0, self.jitter)
             heapq.heappush(self._answers, (arrival, probe.nonce))
 
 
@@ -74,15 +84,15 @@ class Way:
 @given(mtus, st.booleans())
 def test_mtu_is_found_to_the_byte_in_a_few_rounds(mtu, fragments_pass):
     way = Way(mtu, fragments_pass)
-    assert way.run(1.5) <= {(None, None), (mtu, None), (mtu, fragments_pass)}
+    assert way.run(3) <= {(None, None), (mtu, None), (mtu, fragments_pass)}
     assert way.found == (mtu, fragments_pass)
-    assert len(way.sent) <= 60
+    assert sum(probe.size > 0 for probe in way.sent) <= 60
 
 
 def test_path_as_wide_as_the_uplink_takes_one_round_and_another_for_fragments():
     way = Way(1500)
-    way.run(2.1 * way.round_trip)
-    assert (way.found, len(way.sent)) == ((1500, True), 4)
+    way.run(0.2)
+    assert (way.found, sum(probe.size > 0 for probe in way.sent)) == ((1500, True), 3)
 
 
 @seeded
@@ -117,7 +127,7 @@ def test_heavy_loss_never_leads_beyond_the_mtu_and_leaves_no_lasting_error(mtu, 
 @given(mtus, st.booleans(), st.floats(0, 30), seeds)
 def test_dead_path_changes_nothing(mtu, fragments_pass, dies_after, seed):
     way = Way(mtu, fragments_pass, seed=seed)
-    way.run(2 + dies_after)
+    way.run(3 + dies_after)
     way.loss = 1
     assert way.run(600) == {(mtu, fragments_pass)}
     way.loss = 0
@@ -142,6 +152,23 @@ def test_slow_path_is_searched_too(mtu, round_trip):
     way = Way(mtu, round_trip=round_trip)
     assert way.run(120) <= {(None, None), (mtu, None), (mtu, True)}
     assert way.found == (mtu, True)
+
+
+@seeded
+@given(mtus, st.integers(6000, 100_000))
+def test_slow_link_never_has_more_than_one_probe_in_its_queue(mtu, rate):
+    way = Way(mtu, rate=rate)
+    assert way.run(120) <= {(None, None), (mtu, None), (mtu, True)}
+    assert way.found == (mtu, True)
+    assert way.longest_wait < (FULL_SIZE + 300) / rate
+
+
+@seeded
+@given(mtus, st.booleans(), st.integers(8000, 125_000), st.integers(1800, 8000))
+def test_path_behind_a_policer_is_found(mtu, fragments_pass, rate, burst):
+    way = Way(mtu, fragments_pass, rate=rate, burst=burst, queue=0)
+    assert all((found or 0) <= mtu for found, _ in way.run(120))
+    assert way.run(600) == {(mtu, fragments_pass)}
 
 
 def test_peer_that_never_answers_stays_unknown_and_gets_few_small_probes():

@@ -12,8 +12,8 @@ from hipwan_agent._running_keys import RunningKeys
 from hipwan_channel import Datapath, PathReport, Tunnel
 from hipwan_hip import Endpoint
 
-# Answers at once, and in a second. A search sends some 50 probes.
-_ANSWERS = 100, 50
+# Answers at once, and in a second. A search sends some 80 probes and markers.
+_ANSWERS = 100, 70
 # A TCP connection that has fallen into a black hole sends this much as it retries.
 _DATA_WORTH_A_CHECK = 16 << 10
 

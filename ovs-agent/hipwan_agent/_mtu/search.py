@@ -5,6 +5,9 @@ proves its size. An unanswered one counts against its size only if the witness w
 several such rounds to decide, and more for each witness that was lost. So neither loss nor a dead path is
 taken for a narrow one.
 
+A burst of probes would hold up BFD on a slow link, and be cut short by a policer. So they go one at a time,
+and a small marker follows each, whose answer shows that the probe has left every queue.
+
     SIZING ──→ FRAGMENTS ──→ WATCHING ──→ SIZING, if the MTU has stopped passing or a byte more has begun to
        ↓ ↑                      ↓
       SILENT                 FRAGMENTS, if they have stopped passing
@@ -31,6 +34,10 @@ _THOROUGH_EVERY = 3
 _LEAST_PATIENCE, _MOST_PATIENCE = 1.0, 5.0
 # For answers that the witness's has overtaken.
 _GRACE = 0.05
+# Between two probes. It doubles when a live path loses a witness, as a policer would, and slowly shrinks.
+_LEAST_GAP, _MOST_GAP = 0.03, 0.5
+# A probe has left a link of 48 kbit/s by then, however far its marker has to go.
+_MARKER_WAIT = 0.3
 _FIRST_SILENCE = 2.0
 _REMEMBERED_PROBES = 64
 
@@ -65,8 +72,11 @@ class _Phase(Enum):
 @dataclass
 class _Round:
     probes: list[Probe]
-    began: float
-    ends: float
+    sent: int = 0
+    sent_at: dict[Probe, float] = field(default_factory=dict)
+    awaited: list[Probe] = field(default_factory=list)
+    """The probe that was sent last, and its marker."""
+    wait_ends: float = 0.0
     answered: set[Probe] = field(default_factory=set)
 
 
@@ -86,6 +96,7 @@ class Search:
         self._round: _Round | None = None
         self._next = float("inf")
         self._patience = _LEAST_PATIENCE
+        self._gap, self._gap_ends = _LEAST_GAP, 0.0
         self._silence = _FIRST_SILENCE
         self._checks = 0
         self._checked_at = 0.0
@@ -98,7 +109,7 @@ class Search:
 
     @property
     def deadline(self) -> float:
-        return self._round.ends if self._round else self._next
+        return max(self._gap_ends, self._round.wait_ends if self._round else self._next)
 
     def start(self, floor: int, ceiling: int, at: float) -> None:
         """Search between these sizes. What was found before holds until this has found otherwise."""
@@ -118,29 +129,40 @@ class Search:
             self._passed = max(self._passed, probe.size)
         else:
             self.fragments_pass = self._reassembled = True
-        if (round_ := self._round) and probe in round_.probes:
-            round_.answered.add(probe)
-            self._patience = min(max(_LEAST_PATIENCE, 3 * (now - round_.began)), _MOST_PATIENCE)
-            if len(round_.answered) == len(round_.probes):
-                round_.ends = now
-            elif probe is round_.probes[-1]:
-                round_.ends = now + _GRACE
-        else:
+        if not (round_ := self._round) or probe not in round_.sent_at:
             self._patience = min(2 * self._patience, _MOST_PATIENCE)
+            return
+        round_.answered.add(probe)
+        self._patience = min(max(_LEAST_PATIENCE, 3 * (now - round_.sent_at[probe])), _MOST_PATIENCE)
+        if probe in round_.awaited:
+            lacks_answers = probe is round_.probes[-1] and not round_.answered.issuperset(round_.probes)
+            round_.wait_ends = now + (_GRACE if lacks_answers else 0)
 
     def advance(self, now: float) -> list[Probe]:
         """A new `mtu` must be in force before these are sent, since it sizes the fragments."""
-        if self._round and now >= self._round.ends:
-            round_, self._round, self._next = self._round, None, now
+        if (round_ := self._round) and round_.sent == len(round_.probes) and now >= self.deadline:
+            self._round, self._next = None, now
             self._judge(round_, now)
-        if self._round or now < self._next:
+        if now < self.deadline:
             return []
-        probes = [Probe(self._random.randbytes(NONCE_SIZE), *each) for each in self._questions()]
-        self._sent |= {probe.nonce: probe for probe in probes}
+        round_ = self._round = self._round or _Round([self._probe(*each) for each in self._questions()])
+        due = round_.awaited = [round_.probes[round_.sent]]
+        round_.sent += 1
+        if round_.sent < len(round_.probes):
+            due.append(self._probe(SMALLEST, whole=True))
+            round_.wait_ends = now + _MARKER_WAIT
+        else:
+            round_.wait_ends = now + self._patience
+        round_.sent_at |= dict.fromkeys(due, now)
+        # A size is not to fail for want of tokens, so its later chances come after longer gaps.
+        self._gap_ends = now + min(self._gap * (1 + self._missed[self._passed + 1]), _MOST_GAP)
+        self._sent |= {probe.nonce: probe for probe in due}
         while len(self._sent) > _REMEMBERED_PROBES:
             del self._sent[next(iter(self._sent))]
-        self._round = _Round(probes, now, now + self._patience)
-        return probes
+        return due
+
+    def _probe(self, size: int, whole: bool) -> Probe:
+        return Probe(self._random.randbytes(NONCE_SIZE), size, whole)
 
     def _enter(self, phase: _Phase, at: float) -> None:
         self._phase, self._round, self._next = phase, None, at
@@ -175,10 +197,14 @@ class Search:
     def _judge(self, round_: _Round, now: float) -> None:
         if witnessed := round_.probes[-1] in round_.answered:
             self._lost_in_a_row = 0
+            self._gap = max((0.99 if self._phase is _Phase.WATCHING else 0.93) * self._gap, _LEAST_GAP)
             self._missed.update({probe.size for probe in round_.probes if probe not in round_.answered})
         else:
             self._lost += 1
             self._lost_in_a_row += 1
+            # One that is lost again and again has more likely stopped fitting.
+            if self._phase is not _Phase.WATCHING and round_.answered and self._lost_in_a_row == 1:
+                self._gap = min(2 * self._gap, _MOST_GAP)
         match self._phase:
             case _Phase.SILENT if witnessed:
                 self._enter(_Phase.SIZING, now)
@@ -204,6 +230,8 @@ class Search:
             else:
                 self.fragments_pass = None
                 self._watch(now)
+        elif self._lost_in_a_row >= _ROUNDS_TO_GIVE_UP and self._passed:
+            self._enter(_Phase.SIZING, now)
         elif self._lost_in_a_row >= _ROUNDS_TO_GIVE_UP or (
             not self._passed and self._is_refuted(self._floor)
         ):
