@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from hipwan_agent._backends import engine_process, userspace
-from hipwan_agent._backends.interface import BackendError, InstalledSa, PeerPort
+from hipwan_agent._backends.interface import BackendError, InstalledSa, OutdatedError, PeerPort
 from hipwan_channel import DropCounters
 from hipwan_hip import HIP_PORT, Endpoint
 from tests.agent.engine_rig import (
@@ -83,6 +83,18 @@ def test_traffic_flows_with_no_agent_and_the_next_one_inherits_the_sas(tunnel):
         InstalledSa(PEER.number, False, tunnel.peer.outbound.spi, packets=1, bytes=76),
     ]
     assert tunnel.near.pids() == [pid]
+
+
+def test_engine_of_an_earlier_release_is_named_as_the_reason_for_unknown_mtus(tunnel, monkeypatch):
+    tunnel.run(tunnel.backend.avoid_fragments({}))
+    request = tunnel.backend._request
+
+    async def as_before(*words, **fields):
+        return {key: value for key, value in (await request(*words, **fields)).items() if key != "oversize"}
+
+    monkeypatch.setattr(tunnel.backend, "_request", as_before)
+    with pytest.raises(OutdatedError, match="earlier release"):
+        tunnel.run(tunnel.backend.avoid_fragments({}))
 
 
 def test_agents_that_start_together_share_one_engine(namespaces, tmp_path):

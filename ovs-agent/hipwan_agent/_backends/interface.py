@@ -23,6 +23,10 @@ class BackendError(Exception):
     """The back end could not do what was asked. The message names the cause, and never a key."""
 
 
+class OutdatedError(BackendError):
+    """The process that holds the data path was started by an earlier release, and cannot do this."""
+
+
 class MissingCipherError(BackendError):
     """No SA with this cipher can be installed on this switch."""
 

@@ -22,6 +22,7 @@ from .interface import (
     Finding,
     HipReceiver,
     InstalledSa,
+    OutdatedError,
     Oversize,
     Peer,
     PeerPort,
@@ -92,7 +93,12 @@ class UserspaceBackend:
 
     async def avoid_fragments(self, limits: Mapping[int, int]) -> None:
         """The engine takes the sizes from the routes."""
-        for peer in (await self._request("status"))["peers"]:
+        if "oversize" not in (status := await self._request("status")):
+            raise OutdatedError(
+                "the running ESP engine is of an earlier release, and cannot find the paths' MTUs; end the "
+                f"process in {self._run_dir / 'engine.lock'}, which interrupts this switch's traffic briefly"
+            )
+        for peer in status["peers"]:
             if self._fragments_pass.get(peer) != (passing := peer not in limits):
                 try:
                     await self._request("set_fragments", peer=peer, **{"pass": passing})

@@ -9,7 +9,7 @@ from ipaddress import IPv6Address
 from random import SystemRandom
 from typing import NoReturn
 
-from hipwan_agent._backends.interface import Backend, BackendError, InstalledSa
+from hipwan_agent._backends.interface import Backend, BackendError, InstalledSa, OutdatedError
 from hipwan_agent._mtu import losses, probes, route
 from hipwan_agent._mtu.notes import Note, PathNotes
 from hipwan_agent._mtu.path import Path, floor
@@ -226,7 +226,7 @@ class Discovery:
             await self._backend.avoid_fragments(limits)
             self._backend_trouble = None
         except BackendError as error:
-            self._backend_trouble = str(error) if limits else None
+            self._backend_trouble = str(error) if limits or isinstance(error, OutdatedError) else None
 
 
 def _ends(keys: RunningKeys | None) -> tuple[Address | None, Endpoint] | None:
