@@ -91,7 +91,7 @@ def test_a_missing_peer_says_how_to_get_it(monkeypatch, tmp_path):
 )
 def test_a_peer_from_before_its_offloads_is_pointed_out(peer, old, current):
     assert "offloads" in EVERY_PEER[peer]().caveat(old)
-    assert EVERY_PEER[peer]().caveat(current) is None
+    assert "offloads" not in (EVERY_PEER[peer]().caveat(current) or "")
 
 
 def test_a_contender_that_fails_is_named_and_not_tried_again():

@@ -1,6 +1,6 @@
 """The `hipwan-lab bench` commands. Each imports its benchmark only when it runs."""
 
-import os
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -128,8 +128,10 @@ def bench(context: click.Context, /, output: Path, datapath: str, as_json: bool,
             raise click.UsageError(f'write the options after "{context.invoked_subcommand}"')
         return
     selection = select(**choices)
-    if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
-        raise LabError(f"cannot write in {output.parent.absolute()}; choose another --output")
+    try:
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError:
+        raise LabError(f"cannot write in {output.parent.absolute()}; choose another --output") from None
     refuse_emulation()
     rig = _rig(datapath)
     from hipwan_lab._bench.speed import programme, publishing, text

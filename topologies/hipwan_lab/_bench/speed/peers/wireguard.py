@@ -1,5 +1,6 @@
 """WireGuard: routed, in user space and in the kernel, and with VXLAN over it."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -32,11 +33,11 @@ class WireGuardGo(Peer):
 
     def caveat(self, version: str) -> str | None:
         year = re.match(r"0\.0\.(?:0-)?(\d{4})", version)
-        return (
-            f"wireguard-go {version} may predate its offloads, and be much slower for it."
-            if year and int(year[1]) < 2024
-            else None
-        )
+        if year and int(year[1]) < 2024:
+            return f"wireguard-go {version} may predate its offloads, and be much slower for it."
+        if year and "GOMAXPROCS" not in os.environ:
+            return "On few cores wireguard-go carries more small packets with GOMAXPROCS=1; set it to see."
+        return None
 
     def _prepare(self, lab: Lab, model: str, near: Site, far: Site) -> None:
         self._keys = {site: lab.run(site.edge, ["wg", "genkey"]) for site in (near, far)}
