@@ -24,6 +24,7 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import Scanner
 
 from hipwan_controller.intent._problems import quote
+from hipwan_controller.intent._quick_events import quick_events
 from hipwan_controller.intent._screening import excess, first_excess
 
 Value: TypeAlias = dict[str, "Value"] | list["Value"] | str | None
@@ -31,6 +32,7 @@ Value: TypeAlias = dict[str, "Value"] | list["Value"] | str | None
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _TAGS = {None, "tag:yaml.org,2002:str", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
 MERGE_KEY = "<<"
+_QUICK_FROM = 8000
 _INDENT_AND_REST = re.compile(r"^([ \t]*+(?=[^\s#]))?(.*)$", re.MULTILINE)
 
 
@@ -93,6 +95,8 @@ class _Scanner(Scanner):
 
 
 def _parse(text: str) -> Iterator[Event]:
+    if len(text) >= _QUICK_FROM and (quick := quick_events(text)) is not None:
+        return iter(quick)
     yaml = YAML(typ="safe", pure=True)
     yaml.Scanner = _Scanner
     events: Iterator[Event] = yaml.parse(text)
