@@ -1,6 +1,8 @@
 """The live side of the controller: one asyncio loop in a thread of its own, and the door to it."""
 
 import asyncio
+import asyncio.sslproto
+import resource
 import socket
 import ssl
 import threading
@@ -19,6 +21,8 @@ _T = TypeVar("_T")
 _Accept = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 _HANDSHAKE_LIMIT = 20.0
 _BACKLOG = 1024
+_TLS_BUFFER = 16 << 10
+_MOST_FILES = 1 << 20
 
 
 class Runtime:
@@ -44,6 +48,7 @@ class Runtime:
 
     def start(self, desired: Desired, conditions: Conditions) -> None:
         """Listen and serve. Raises OSError, naming the address, if a port cannot be had."""
+        _make_room_for_connections()
         with ExitStack() as on_failure:
             openflow = on_failure.enter_context(self._listen(self.openflow_port))
             channel = on_failure.enter_context(self._listen(self.channel_port))
@@ -117,6 +122,13 @@ class Runtime:
         await self._stopping.wait()
         for server in servers:
             server.close()
+
+
+def _make_room_for_connections() -> None:
+    """Each switch has two. The usual limit is 1,024 files, and asyncio gives each connection 256 KB."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES)), hard))
+    asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER
 
 
 def _quiet_when_cancelled(accept: _Accept) -> _Accept:

@@ -49,6 +49,8 @@ class Desired:
     drained: frozenset[str] = frozenset()
     probe_secret: bytes = field(default=b"", repr=False)
     """Each network's key for loop probes is derived from this."""
+    controllers: tuple[str, ...] = ()
+    """The names and addresses at which switches reach this controller and its standbys."""
 
 
 @dataclass(frozen=True, kw_only=True)

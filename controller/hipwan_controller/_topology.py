@@ -115,6 +115,11 @@ class _Survey:
     def _hubs_of(self, name: str) -> tuple[str, ...]:
         homes = self._desired.homes.get(name, ())
         wanted = len(self._switches[name].hubs) or 2
+        fit = (
+            h for h in homes if h in self._core and h not in self._desired.drained and self._reaches(name, h)
+        )
+        if len(homes) == wanted and tuple(fit) == homes:
+            return homes
         # A hash spreads the spokes that need a stand-in evenly, and gives each the same one every time.
         stand_ins = sorted(self._core, key=lambda hub: hashlib.sha256(f"{name} {hub}".encode()).digest())
         usable = [

@@ -39,6 +39,7 @@ from hipwan_channel import (
     Report,
     Welcome,
     Wiring,
+    pause_after_report,
 )
 
 _log = logging.getLogger(__name__)
@@ -187,6 +188,7 @@ class Agent:
                 next_beat = time.monotonic() + HEARTBEAT_INTERVAL
             self._send(report, beat=beat)
             _status.publish(self._home, self._describe(report, sas))
+            await asyncio.sleep(pause_after_report(len(report.tunnels)))
             with suppress(TimeoutError):
                 async with asyncio.timeout(next_beat - time.monotonic()):
                     await self._changed.wait()

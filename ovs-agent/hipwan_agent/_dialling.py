@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import ssl
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,14 +13,11 @@ from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home, Membership
 from hipwan_agent._routes import spell
 from hipwan_agent._trust import trusting
-from hipwan_channel import MESSAGE_LIMIT, ChannelError, Connection
+from hipwan_channel import MESSAGE_LIMIT, ChannelError, Connection, pause_before_call
 
 _log = logging.getLogger(__name__)
 
 _CONNECT_LIMIT = 15.0
-_FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 5.0
-_LONGEST_METERED_PAUSE = 60.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Dialler:
         """Why the switch is not talking to its controller."""
         self._membership = membership
         self.metered = False
-        self._pause = _FIRST_PAUSE
+        self._failures = 0
         try:
             self._tls = trusting(home.ca.read_text())
             self._tls.load_cert_chain(home.certificate, home.tls_key)
@@ -46,7 +42,7 @@ class Dialler:
 
     def welcomed(self) -> None:
         self.trouble = None
-        self._pause = _FIRST_PAUSE
+        self._failures = 0
 
     async def keep_calling(self, converse: Callable[[Call], Awaitable[None]]) -> NoReturn:
         hosts = cycle(self._membership.hosts)
@@ -63,9 +59,8 @@ class Dialler:
                 if trouble != self.trouble:
                     _log.warning("no controller, so forwarding goes on as it is: %s", trouble)
                 self.trouble = trouble
-            # Jitter keeps a whole fleet from returning at the same instant.
-            await asyncio.sleep(self._pause * random.uniform(0.5, 1.0))
-            self._pause = min(2 * self._pause, _LONGEST_METERED_PAUSE if self.metered else _LONGEST_PAUSE)
+            await asyncio.sleep(pause_before_call(self._failures, metered=self.metered))
+            self._failures += 1
 
     async def _call(self, host: str) -> Call:
         try:

@@ -87,6 +87,7 @@ from hipwan_channel._messages import (
     Welcome,
     Wiring,
 )
+from hipwan_channel._pacing import pause_after_report, pause_before_call
 from hipwan_channel._questions import (
     ANSWER_TIME,
     MOST_LISTED,
@@ -221,6 +222,8 @@ __all__ = [
     "enrolment_claim",
     "errand_address",
     "link_local",
+    "pause_after_report",
+    "pause_before_call",
     "slow_path_address",
     "stamp",
 ]

@@ -3,8 +3,9 @@
 import base64
 import dataclasses
 import json
+from collections.abc import Callable
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache, partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -12,6 +13,8 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 _T = TypeVar("_T")
 _TAG = "type"
 _WrittenAsText = IPv4Address | IPv6Address | IPv4Network | IPv6Network
+_Builder = Callable[[Any], Any]
+_ADDRESSES_KEPT = 4096
 
 
 class ChannelError(Exception):
@@ -19,7 +22,7 @@ class ChannelError(Exception):
 
 
 def encode(value: object) -> bytes:
-    return json.dumps(_flatten(value), separators=(",", ":")).encode()
+    return json.dumps(value, default=_flatten, separators=(",", ":"), check_circular=False).encode()
 
 
 def decode(shape: type[_T], data: bytes) -> _T:
@@ -46,58 +49,83 @@ def _parse(data: bytes) -> dict[str, Any]:
 
 def _checked(shape: Any, value: dict[str, Any]) -> Any:
     try:
-        return _build(shape, value)
+        return _builder_of(shape)(value)
     except (ValueError, TypeError) as error:
         raise ChannelError(f"malformed {value.get(_TAG, 'message')!s:.40}: {error}") from error
 
 
 def _flatten(value: object) -> object:
-    if dataclasses.is_dataclass(value):
-        fields = {field.name: _flatten(getattr(value, field.name)) for field in dataclasses.fields(value)}
-        return {_TAG: type(value).__name__, **fields}
-    if isinstance(value, tuple):
-        return [_flatten(item) for item in value]
+    """Whatever JSON has no form for."""
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if isinstance(value, _WrittenAsText):
-        return str(value)
-    return value
+        return _text_of(value)
+    shape: Any = type(value)
+    return {_TAG: shape.__name__, **{name: getattr(value, name) for name in _field_names(shape)}}
 
 
 @cache
-def _field_types(shape: type) -> dict[str, Any]:
-    return get_type_hints(shape)
+def _field_names(shape: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(shape))
 
 
-def _build(shape: Any, value: Any) -> Any:
+# The same few addresses come in message after message, and are slow to write and to read.
+@lru_cache(_ADDRESSES_KEPT, typed=True)
+def _text_of(address: _WrittenAsText) -> str:
+    return str(address)
+
+
+@lru_cache(_ADDRESSES_KEPT)
+def _from_text(shape: _Builder, text: str) -> Any:
+    return shape(text)
+
+
+@cache
+def _builder(shape: Any, _order: tuple[Any, ...] = ()) -> _Builder:
+    """Unions that differ only in their order are equal, and `_order` tells them apart."""
     if isinstance(shape, UnionType):
-        return _build_first_that_fits(get_args(shape), value)
+        return _union_builder(get_args(shape))
     if get_origin(shape) is tuple:
-        return tuple(_build(get_args(shape)[0], item) for item in _expect(list, value))
+        item = _builder_of(get_args(shape)[0])
+        return lambda value: tuple(map(item, _expect(list, value)))
     if isinstance(shape, type) and dataclasses.is_dataclass(shape):
-        given = _expect(dict, value)
-        fields = _field_types(shape).items()
-        return shape(**{name: _build(kind, given[name]) for name, kind in fields if name in given})
+        fields = {name: _builder_of(kind) for name, kind in get_type_hints(shape).items()}
+        return lambda value: shape(
+            **{name: fields[name](each) for name, each in _expect(dict, value).items() if name in fields}
+        )
     if shape is bytes:
-        return base64.b64decode(_expect(str, value), validate=True)
+        return lambda value: base64.b64decode(_expect(str, value), validate=True)
     if shape in (int, str, bool, NoneType):
-        return _expect(shape, value)
+        return partial(_expect, shape)
     if issubclass(shape, Enum | _WrittenAsText):
-        return shape(_expect(str, value))
+        return lambda value: _from_text(shape, _expect(str, value))
     raise NotImplementedError(f"the channel cannot carry {shape}")
 
 
-def _build_first_that_fits(shapes: tuple[Any, ...], value: Any) -> Any:
-    for shape in shapes:
-        if dataclasses.is_dataclass(shape):
-            if isinstance(value, dict) and value.get(_TAG) == cast(type, shape).__name__:
-                return _build(shape, value)
-            continue
-        try:
-            return _build(shape, value)
-        except (ValueError, TypeError):
-            continue
-    raise TypeError(f"expected {' or '.join(shape.__name__ for shape in shapes)}")
+def _builder_of(shape: Any) -> _Builder:
+    return _builder(shape, get_args(shape))
+
+
+def _union_builder(shapes: tuple[Any, ...]) -> _Builder:
+    tagged = {
+        cast(type, each).__name__: _builder_of(each) for each in shapes if dataclasses.is_dataclass(each)
+    }
+    others = [_builder_of(each) for each in shapes if not dataclasses.is_dataclass(each)]
+    is_optional = NoneType in shapes
+
+    def build(value: Any) -> Any:
+        if value is None and is_optional:
+            return None
+        if isinstance(value, dict) and (named := tagged.get(str(value.get(_TAG)))):
+            return named(value)
+        for other in others:
+            try:
+                return other(value)
+            except (ValueError, TypeError):
+                continue
+        raise TypeError(f"expected {' or '.join(shape.__name__ for shape in shapes)}")
+
+    return build
 
 
 def _expect(kind: type[_T], value: object) -> _T:

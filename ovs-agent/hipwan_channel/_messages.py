@@ -147,6 +147,8 @@ class Wiring:
 class Welcome:
     name: str
     openflow_port: int
+    controllers: tuple[str, ...] = ()
+    """The names and addresses of every controller that shares the store."""
 
 
 @dataclass(frozen=True, kw_only=True)

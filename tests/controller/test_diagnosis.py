@@ -38,7 +38,7 @@ def test_a_protocol_that_makes_no_sense_is_refused(keys):
 
 def test_an_agent_that_ignores_a_question_did_not_answer(monkeypatch):
     monkeypatch.setattr(agent, "_PATIENCE", 0.01)
-    answer = asyncio.run(agent.Agent("ohio", Mock(), Mock(), Mock()).ask(AskState()))
+    answer = asyncio.run(agent.Agent("ohio", Mock(), Mock(), Mock(), Mock()).ask(AskState()))
     assert isinstance(answer, Unanswered)
     assert "too old" in answer.cause
 

@@ -97,6 +97,6 @@ class _RecordingConnection(OpenFlowConnection):
         super().__init__(*arguments)
         self.sent = set()
 
-    def send_msg(self, message):
-        self.sent.add(type(message).__name__)
-        super().send_msg(message)
+    def _send(self, messages):
+        self.sent.update(type(message).__name__ for message in messages)
+        super()._send(messages)

@@ -7,7 +7,7 @@ import pytest
 from tests.planning.intents import EVERY_FEATURE, EVERY_IP_RULE, EVERY_ROUTED_FEATURE, planner_of
 from tests.planning.open_vswitch import BRIDGE
 
-CHANGES = {"OFPBundleAddMsg", "OFPMeterMod"}
+CHANGES = {"BundleAddition", "OFPMeterMod"}
 
 
 INTENTS = {"bridged": EVERY_FEATURE, "routed": EVERY_ROUTED_FEATURE, "ip_acl": EVERY_IP_RULE}

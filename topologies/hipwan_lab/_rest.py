@@ -3,6 +3,7 @@
 import http.client
 import json
 import ssl
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,7 +15,10 @@ _TIMEOUT = 60.0
 
 def call(lab: Lab, method: str, path: str, body: bytes | None = None) -> Any:
     """Raises OSError while the controller does not answer."""
-    credentials = lab.credentials()
+    return request(lab.credentials(), method, path, body)
+
+
+def request(credentials: Mapping[str, str], method: str, path: str, body: bytes | None = None) -> Any:
     tls = ssl.create_default_context(cafile=credentials["HIPWAN_CA"])
     connection = http.client.HTTPSConnection(
         urlsplit(credentials["HIPWAN_URL"]).netloc, context=tls, timeout=_TIMEOUT

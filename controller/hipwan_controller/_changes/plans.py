@@ -9,7 +9,6 @@ from hipwan_channel import Datapath
 from hipwan_controller._changes.reachability import Reachability, compare_reachability
 from hipwan_controller._changes.unkeyable import unkeyable
 from hipwan_controller._changes.wording import describe, listed, ports_by_key
-from hipwan_controller._pipeline import Bridge
 from hipwan_controller._plan import Planner
 from hipwan_controller._state import Conditions, Desired, Observed
 from hipwan_controller.intent import Intent
@@ -67,7 +66,7 @@ def _switch_changes(old: Planner, new: Planner, observed: Observed) -> Iterator[
     for name in sorted(before.switches.keys() | after.switches.keys()):
         seen = observed.sightings.get(name)
         datapath = seen.datapath if seen else Datapath.KERNEL
-        bridges = [_own_part(planner.bridge(name, datapath)) for planner in (old, new)]
+        bridges = [planner.bridge(name, datapath).anonymous() for planner in (old, new)]
         # Compiling is the slow step, and most changes leave most bridges as they were.
         differs = bridges[0] != bridges[1] or (name in before.switches) != (name in after.switches)
         flows = _tally(*(_flows(planner, name, datapath) if differs else {} for planner in (old, new)))
@@ -79,17 +78,6 @@ def _switch_changes(old: Planner, new: Planner, observed: Observed) -> Iterator[
         ]
         if settings[0] != settings[1] or differs or {tunnels, ports} != {_tally({}, {})}:
             yield SwitchChange(name=name, flows=flows, tunnels=tunnels, ports=ports)
-
-
-def _own_part(bridge: Bridge) -> Bridge:
-    """Without the ports of other switches and the descriptions, from which no flow is compiled."""
-    return replace(
-        bridge,
-        segments=tuple(
-            replace(s, network=replace(s.network, ports=(), description="")) for s in bridge.segments
-        ),
-        routed=tuple(replace(s, network=replace(s.network, ports=(), description="")) for s in bridge.routed),
-    )
 
 
 def _flows(planner: Planner, name: str, datapath: Datapath) -> Mapping[Any, object]:

@@ -31,9 +31,10 @@ from hipwan_channel import (
     Unanswered,
     Wiring,
 )
+from hipwan_controller._live.keying import PacedKeyer
+from hipwan_controller._live.turns import Turns
 from hipwan_controller._state import Sighting
 from hipwan_hip import PublicIdentity
-from hipwan_keying import Keyer
 
 _PATIENCE = ANSWER_TIME + 2
 
@@ -51,7 +52,9 @@ class Listener:
 
 
 class Agent:
-    def __init__(self, switch: str, identity: PublicIdentity, connection: Connection, hello: Hello) -> None:
+    def __init__(
+        self, switch: str, identity: PublicIdentity, connection: Connection, hello: Hello, turns: Turns
+    ) -> None:
         self.hello = hello
         self.report = Report()
         self.tunnels: Mapping[IPv6Address, TunnelReport] = {}
@@ -59,7 +62,8 @@ class Agent:
         self._identity = identity
         self._connection = connection
         self._last_seen = datetime.now(UTC)
-        self._keyer: Keyer | None = None
+        self._turns = turns
+        self._keyer: PacedKeyer | None = None
         self._wiring: Wiring | None = None
         self._serials = count(1)
         self._answers: dict[int, asyncio.Future[str | None]] = {}
@@ -84,7 +88,10 @@ class Agent:
             while True:
                 message = await self._connection.from_agent()
                 self._last_seen = datetime.now(UTC)
-                self._handle(message, listener)
+                if self._keyer and isinstance(message, KeyingNews):
+                    await self._keyer.handle(message)
+                else:
+                    self._handle(message, listener)
         finally:
             heartbeat.cancel()
             self.hang_up()
@@ -149,12 +156,12 @@ class Agent:
                 answer.set_result(message.error)
             case Grant():
                 self._give_up_keying()
-                self._keyer = Keyer(self._switch, self._identity, message, self._connection.send)
+                self._keyer = PacedKeyer(
+                    self._switch, self._identity, message, self._connection.send, self._turns
+                )
                 if self._wiring:
                     self._keyer.set_peers(self._wiring.tunnels)
                     listener.on_ready(self._wiring.tunnels)
-            case _ if self._keyer and isinstance(message, KeyingNews):
-                self._keyer.handle(message)
             case Drift():
                 listener.on_drift()
             case Hello():

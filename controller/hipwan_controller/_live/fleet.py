@@ -10,12 +10,13 @@ from hipwan_controller._live.counters import read_acl_counters
 from hipwan_controller._live.paths import HubPaths, status_of
 from hipwan_controller._live.switch import LiveSwitch
 from hipwan_controller._live.tunnel_alarms import TunnelAlarms
+from hipwan_controller._live.turns import Turns, Work
 from hipwan_controller._plan import Plan, Planner
 from hipwan_controller._state import AclCounters, Conditions, Desired, Observed, TunnelState, TunnelStatus
 from hipwan_controller._topology import Link
 from hipwan_controller.intent import Role
 
-_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys", "mtu")
+_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys", "mtu", "drift")
 
 
 class Fleet:
@@ -23,6 +24,7 @@ class Fleet:
         self, desired: Desired, conditions: Conditions, on_conditions_change: Callable[[], None]
     ) -> None:
         self.alarms = Alarms()
+        self.turns = Turns()
         self._addresses = dict(conditions.addresses)
         self._hub_paths = HubPaths(conditions.broken_paths, self._conditions_changed)
         self._on_conditions_change = on_conditions_change
@@ -73,7 +75,11 @@ class Fleet:
     async def acl_counters(self) -> AclCounters:
         return await read_acl_counters(self._planner, self._switches)
 
-    def plan(self, switch: str, datapath: Datapath) -> Plan:
+    async def plan(self, switch: str, datapath: Datapath) -> Plan:
+        """Many wait for a hub, and a switch that has just come waits for everything."""
+        agent = live.agent if (live := self._switches.get(switch)) else None
+        is_urgent = switch in self._hubs or not agent or agent.report.revision is None
+        await self.turns.take(Work.URGENT_PLAN if is_urgent else Work.PLAN)
         return self._planner.plan(switch, datapath)
 
     def miss_absent(self, *, metered: bool) -> None:

@@ -60,15 +60,15 @@ class ChannelListener:
                 raise ChannelError(
                     "no enrolment has that certificate; a switch that was revoked needs a new identity"
                 )
-            agent = Agent(
-                switch.name, switch.enrolment.identity, connection, _checked(hello, switch.enrolment)
-            )
+            hello = _checked(hello, switch.enrolment)
+            agent = Agent(switch.name, switch.enrolment.identity, connection, hello, self._fleet.turns)
         except ChannelError as error:
             _log.warning("refused an agent at %s: %s", origin, error)
             connection.send(Refusal(reason=str(error)))
             connection.close()
             return
-        connection.send(Welcome(name=switch.name, openflow_port=self._openflow_port))
+        controllers = self._fleet.planner.desired.controllers
+        connection.send(Welcome(name=switch.name, openflow_port=self._openflow_port, controllers=controllers))
         await switch.serve(agent, origin)
 
 

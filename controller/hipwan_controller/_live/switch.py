@@ -25,7 +25,7 @@ class Surroundings(Protocol):
 
     alarms: Alarms
 
-    def plan(self, switch: str, datapath: Datapath) -> Plan: ...
+    async def plan(self, switch: str, datapath: Datapath) -> Plan: ...
 
     def note_change(self, switch: "LiveSwitch") -> None:
         """The switch has come, gone or reported."""
@@ -123,7 +123,7 @@ class LiveSwitch:
                     await self._stale.wait()
 
     async def _converge(self, agent: Agent) -> None:
-        plan = self._fleet.plan(self.name, agent.hello.datapath)
+        plan = await self._fleet.plan(self.name, agent.hello.datapath)
         await agent.configure(plan.wiring, self._listener)
         if self.tables is None:
             raise OpenFlowError(

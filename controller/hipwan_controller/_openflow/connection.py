@@ -13,11 +13,13 @@ from os_ken.controller.handler import HANDSHAKE_DISPATCHER
 from os_ken.ofproto import ofproto_parser, ofproto_v1_4
 from os_ken.ofproto.ofproto_protocol import ProtocolDesc
 
-_HEADER_SIZE = 8
+from hipwan_controller._openflow.encoding import entries_in
+
+_HEADER_SIZE, _LISTING_START = 8, 16
+_FLOWS = ofproto_v1_4.OFPMP_FLOW.to_bytes(2)
 # Open vSwitch probes a connection that has been idle for 5 s, or on a metered link for 5 minutes.
 _SILENCE_LIMIT = 660.0
 _ANSWER_LIMIT = 60.0
-_BATCH = 200
 
 
 class OpenFlowError(Exception):
@@ -47,9 +49,13 @@ class OpenFlowConnection(ProtocolDesc):  # type: ignore[misc]
         if message.xid is None:
             self._xid += 1
             message.set_xid(self._xid)
-        message.serialize()
+        self._send([message])
+
+    def _send(self, messages: Sequence[Any]) -> None:
+        for message in messages:
+            message.serialize()
         if not self._writer.is_closing():
-            self._writer.write(message.buf)
+            self._writer.write(b"".join(message.buf for message in messages))
 
     async def receive(self) -> Any:
         try:
@@ -61,9 +67,20 @@ class OpenFlowConnection(ProtocolDesc):  # type: ignore[misc]
             raise OpenFlowError("the connection has ended") from error
         if version != ofproto_v1_4.OFP_VERSION:
             raise OpenFlowError(f"the switch speaks OpenFlow version {version:#x}, not 1.4")
+        if kind == ofproto_v1_4.OFPT_MULTIPART_REPLY and data.startswith(_FLOWS, _HEADER_SIZE):
+            return self._listing(xid, data)
         if (message := ofproto_parser.msg(self, version, kind, length, xid, data)) is None:
             raise OpenFlowError(f"a message of type {kind} cannot be parsed")
         return message
+
+    def _listing(self, xid: int, data: bytes) -> Any:
+        """Its entries stay bytes, for `encoding` to read."""
+        try:
+            reply = self.ofproto_parser.OFPFlowStatsReply(self, body=list(entries_in(data[_LISTING_START:])))
+        except ValueError as error:
+            raise OpenFlowError(f"a list of flows cannot be parsed: {error}") from error
+        reply.xid = xid
+        return reply
 
     async def exchange(self, requests: Sequence[Any]) -> list[Any]:
         """Send requests and a barrier, and return the replies. One exchange runs at a time."""
@@ -77,13 +94,11 @@ class OpenFlowConnection(ProtocolDesc):  # type: ignore[misc]
         xids = range(self._xid + 1, self._xid + 1 + len(requests))
         self._xid = xids[-1]
         exchange = self._exchange = _Exchange(xids, asyncio.get_running_loop().create_future())
+        for xid, request in zip(xids, requests, strict=True):
+            request.set_xid(xid)
         try:
             async with asyncio.timeout(_ANSWER_LIMIT):
-                for xid, request in zip(xids, requests, strict=True):
-                    request.set_xid(xid)
-                    self.send_msg(request)
-                    if xid % _BATCH == 0:
-                        await asyncio.sleep(0)
+                self._send(requests)
                 await self._writer.drain()
                 await exchange.done
         except OSError as error:

@@ -1,43 +1,36 @@
 """Making a switch's flows match its plan, by difference."""
 
+import asyncio
 import logging
+import time
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from os_ken.ofproto import ofproto_v1_4 as ofp
 from os_ken.ofproto import ofproto_v1_4_parser as parser
 
 from hipwan_channel import LOCAL_COOKIE
 from hipwan_controller._openflow.connection import OpenFlowConnection, OpenFlowError
-from hipwan_controller._openflow.translation import (
-    add_flow,
-    delete_flow,
-    delete_meter,
-    read_flow,
-    read_meter,
-    set_meter,
+from hipwan_controller._openflow.encoding import (
+    BUNDLE_FLAGS,
+    BundleAddition,
+    Listed,
+    addition_of,
+    cookie_and_frames,
+    deletion_of,
+    read_entry,
 )
+from hipwan_controller._openflow.translation import delete_meter, read_meter, set_meter
 from hipwan_controller._pipeline import Program
-from hipwan_controller._pipeline.flows import Flow, FlowKey
+from hipwan_controller._pipeline.flows import FlowKey
+from hipwan_controller._pipeline.meters import Meter
 
 _log = logging.getLogger(__name__)
-_BUNDLE_FLAGS = ofp.OFPBF_ATOMIC | ofp.OFPBF_ORDERED
-
-
-@dataclass(frozen=True)
-class Difference:
-    put: tuple[Flow, ...]
-    delete: tuple[FlowKey, ...]
-
-
-def difference(installed: Mapping[FlowKey, Flow], wanted: Mapping[FlowKey, Flow]) -> Difference:
-    return Difference(
-        put=tuple(flow for key, flow in wanted.items() if installed.get(key) != flow),
-        delete=tuple(key for key in installed if key not in wanted),
-    )
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_SLICE = 0.005
 
 
 class FlowTables:
@@ -70,47 +63,45 @@ class FlowTables:
     async def count(self, table: int) -> Counter[int]:
         """The frames that the flows of one table have matched, by cookie."""
         counts = Counter[int]()
-        for stats in await self._list(parser.OFPFlowStatsRequest(self.connection, table_id=table)):
-            counts[stats.cookie] += stats.packet_count
+        for reply in await self.connection.exchange(
+            [parser.OFPFlowStatsRequest(self.connection, table_id=table)]
+        ):
+            for cookie, frames in map(cookie_and_frames, reply.body):
+                counts[cookie] += frames
         return counts
 
     async def _match(self, program: Program) -> None:
         connection = self.connection
-        listed = await self._list(parser.OFPFlowStatsRequest(connection, cookie=0, cookie_mask=LOCAL_COOKIE))
-        installed = [read_flow(stats) for stats in listed]
-        meters = {
-            m.number: m
-            for m in map(read_meter, await self._list(parser.OFPMeterConfigStatsRequest(connection)))
-        }
-        change = difference(
-            {flow.key: flow for flow in installed}, {flow.key: flow for flow in program.flows}
-        )
+        installed, meters = await self._read()
+        wanted = {flow.key for flow in program.flows}
+        put = [flow for flow in program.flows if (had := installed.get(flow.key)) is None or had.flow != flow]
+        deletions = [deletion_of(listed) for key, listed in installed.items() if key not in wanted]
 
         # A bundle cannot hold meters. A flow needs its meter to exist, and is deleted along with it.
         if new := [meter for meter in program.meters if meters.get(meter.number) != meter]:
             await connection.exchange([set_meter(connection, m, exists=m.number in meters) for m in new])
-        deletions = [delete_flow(connection, key) for key in change.delete]
-        # os-ken would put a stranger's fields in an order that Open vSwitch refuses.
-        as_listed = {flow.key: stats.match for flow, stats in zip(installed, listed, strict=True)}
-        for deletion, key in zip(deletions, change.delete, strict=True):
-            deletion.match = as_listed[key]
-        if mods := [*(add_flow(connection, flow) for flow in change.put), *deletions]:
+        if mods := [*await _gently(addition_of, put), *deletions]:
             await self._commit(mods)
-            _log.info("%s: %d flows set, %d deleted", connection.switch, len(change.put), len(deletions))
+            _log.info("%s: %d flows set, %d deleted", connection.switch, len(put), len(deletions))
         if leftovers := meters.keys() - {meter.number for meter in program.meters}:
             await connection.exchange([delete_meter(connection, number) for number in leftovers])
 
-    async def _list(self, request: Any) -> list[Any]:
-        return [entry for reply in await self.connection.exchange([request]) for entry in reply.body]
+    async def _read(self) -> tuple[dict[FlowKey, Listed], dict[int, Meter]]:
+        flows = parser.OFPFlowStatsRequest(self.connection, cookie=0, cookie_mask=LOCAL_COOKIE)
+        replies = await self.connection.exchange([flows, parser.OFPMeterConfigStatsRequest(self.connection)])
+        entries = [entry for reply in replies if reply.xid == flows.xid for entry in reply.body]
+        meters = [read_meter(entry) for reply in replies if reply.xid != flows.xid for entry in reply.body]
+        listed = await _gently(read_entry, entries)
+        return {each.flow.key: each for each in listed}, {meter.number: meter for meter in meters}
 
-    async def _commit(self, mods: list[Any]) -> None:
+    async def _commit(self, mods: list[bytes]) -> None:
         connection = self.connection
         bundle = next(self._bundle_ids)
 
         def control(kind: int) -> Any:
-            return parser.OFPBundleCtrlMsg(connection, bundle, kind, _BUNDLE_FLAGS, [])
+            return parser.OFPBundleCtrlMsg(connection, bundle, kind, BUNDLE_FLAGS, [])
 
-        additions = [parser.OFPBundleAddMsg(connection, bundle, _BUNDLE_FLAGS, mod, []) for mod in mods]
+        additions = [BundleAddition(bundle, mod) for mod in mods]
         try:
             await connection.exchange([control(ofp.OFPBCT_OPEN_REQUEST), *additions])
         except OpenFlowError:
@@ -118,3 +109,14 @@ class FlowTables:
             connection.send_msg(control(ofp.OFPBCT_DISCARD_REQUEST))
             raise
         await connection.exchange([control(ofp.OFPBCT_COMMIT_REQUEST)])
+
+
+async def _gently(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+    """Like `map`, but a hub's thousands of flows do not hold up the loop."""
+    done, since = [], time.monotonic()
+    for item in items:
+        done.append(work(item))
+        if time.monotonic() - since > _SLICE:
+            await asyncio.sleep(0)
+            since = time.monotonic()
+    return done

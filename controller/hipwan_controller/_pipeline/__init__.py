@@ -1,6 +1,8 @@
 """The flow tables of a switch, as pure functions of what it is attached to."""
 
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from hipwan_controller._pipeline import (
     admission,
@@ -57,9 +59,24 @@ __all__ = [
 class Program:
     flows: tuple[Flow, ...]
     meters: tuple[Meter, ...]
+    shared: "Program | None" = field(default=None, compare=False, repr=False)
+    """What it has in common with the programs of like switches, which is kept while any of them is."""
+
+
+_SHARED = WeakValueDictionary[Bridge, Program]()
+_RECENT = deque[Program](maxlen=128)
 
 
 def compile_bridge(bridge: Bridge) -> Program:
+    """A fleet has many spokes that differ in nothing but their name and number, and those share the work."""
+    if (shared := _SHARED.get(anonymous := bridge.anonymous())) is None:
+        _RECENT.append(shared := _compile(anonymous))
+        _SHARED[anonymous] = shared
+    own = {flow.key: flow for flow in probes.echoes(bridge)}
+    return Program((*shared.flows, *own.values()), shared.meters, shared)
+
+
+def _compile(bridge: Bridge) -> Program:
     meters = Meters()
     flows = (
         *admission.flows(bridge, meters),

@@ -1,7 +1,8 @@
 """One switch as the pipeline sees it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from hipwan_channel import Datapath, link_local
 from hipwan_controller._pipeline.ip import Address, Prefix
@@ -103,6 +104,14 @@ class Segment:
     def __str__(self) -> str:
         return f"network {self.network.name}"
 
+    def anonymous(self) -> Self:
+        # The counters of a port's own ACL go by the name of its switch.
+        lans = (
+            replace(lan, port=replace(lan.port, switch="")) if lan.port and not lan.port.mac_acl else lan
+            for lan in self.lans
+        )
+        return replace(self, network=replace(self.network, ports=(), description=""), lans=tuple(lans))
+
 
 @dataclass(frozen=True)
 class RouteEntry:
@@ -159,6 +168,15 @@ class Bridge:
     segments: tuple[Segment, ...]
     """Those of the bridged networks."""
     routed: tuple[RoutedSegment, ...] = ()
+
+    def anonymous(self) -> Self:
+        """Without the switch's name and number, other switches' ports, and descriptions."""
+        return replace(
+            self,
+            number=0,
+            segments=tuple(segment.anonymous() for segment in self.segments),
+            routed=tuple(segment.anonymous() for segment in self.routed),
+        )
 
     def lans(self) -> Iterator[tuple[Segment, LanAttachment]]:
         return ((segment, lan) for segment in self.segments for lan in segment.lans)

@@ -12,10 +12,11 @@ from hipwan_channel import (
     slow_path_address,
     stamp,
 )
-from hipwan_controller._pipeline.bridge import Bridge
+from hipwan_controller._pipeline.bridge import Bridge, LanAttachment, Segment
 from hipwan_controller._pipeline.flows import (
     IN_PORT,
     TAGGED,
+    Action,
     Flow,
     Output,
     PushVlan,
@@ -38,9 +39,8 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
     guarded = list(bridge.guarded())
     gates = Counter(lan.ofport for _, lan in guarded)
     for segment, lan in guarded:
-        rule = f"the loop guard of {segment} probes {lan.name}"
+        rule, tag = _rule(segment, lan), _tag(lan)
         address = slow_path_address(lan.ofport, lan.wire_vlan).hex(":")
-        tag = (PushVlan(), SetField("vlan_vid", TAGGED | lan.wire_vlan)) if lan.wire_vlan else ()
         here = {DOMAIN: lan.domain, FROM: lan.ofport}
 
         outbound = match(in_port=SLOW_PATH_OFPORT, eth_dst=address)
@@ -61,14 +61,28 @@ def flows(bridge: Bridge, meters: Meters) -> Iterator[Flow]:
                 f"probes on {lan.ofport}", _FRAMES_AN_INTERFACE + _FRAMES_A_GATE * gates[lan.ofport]
             ),
         )
-        # This tells a blocked neighbour that the port still forwards, even if its agent has died.
+
+
+def echoes(bridge: Bridge) -> Iterator[Flow]:
+    """They tell a blocked neighbour that the port still forwards, even if its agent has died."""
+    for segment, lan in bridge.guarded():
         yield flow(
-            rule,
+            _rule(segment, lan),
             Table.ECHO,
             100,
-            match({**here, ANSWER: 1, MAC: int(PROBE_MAC.replace(":", ""), 16)}),
+            match(
+                {DOMAIN: lan.domain, FROM: lan.ofport, ANSWER: 1, MAC: int(PROBE_MAC.replace(":", ""), 16)}
+            ),
             SetField("eth_src", stamp(bridge.number, lan.ofport).hex(":")),
             SetField("eth_dst", ECHO_MAC),
-            *tag,
+            *_tag(lan),
             Output(IN_PORT),
         )
+
+
+def _rule(segment: Segment, lan: LanAttachment) -> str:
+    return f"the loop guard of {segment} probes {lan.name}"
+
+
+def _tag(lan: LanAttachment) -> tuple[Action, ...]:
+    return (PushVlan(), SetField("vlan_vid", TAGGED | lan.wire_vlan)) if lan.wire_vlan else ()

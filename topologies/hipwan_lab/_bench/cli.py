@@ -272,6 +272,29 @@ def rekey(datapath: str, settle: int, limit: int, as_json: bool, **cases: Any) -
     report(as_json, str(result), **asdict(result))
 
 
+@bench.command()
+@click.option(
+    "--switches", type=click.IntRange(2, 8000), default=1000, show_default=True, help="With the hubs."
+)
+@click.option("--hubs", type=click.IntRange(1, 100), help="[default: 10, or half of the switches if fewer]")
+@click.option(
+    "--kind", type=click.Choice(["l2", "l3"]), default="l2", show_default=True, help="Of the one network."
+)
+@_seconds("--seconds", 30, "Length of the idle period.", 3600)
+@_seconds("--limit", 600, "Seconds after which to give up on an event.", 3600)
+@json_option
+def control(switches: int, hubs: int | None, kind: str, seconds: int, limit: int, as_json: bool) -> None:
+    """The real controller with a fleet of simulated switches. It needs no root."""
+    if hubs and hubs >= switches:
+        raise click.UsageError("that leaves no spoke; lower --hubs, or raise --switches")
+    prepare_to_build()
+    from hipwan_lab._bench.control import network, programme
+
+    fleet = network.Network(switches, hubs or min(10, switches // 2), routed=kind == "l3")
+    result = programme.measure(fleet, idle_seconds=seconds, limit=limit, say=narrator(to_stderr=True))
+    report(as_json, str(result), **asdict(result))
+
+
 def _rig(datapath: str) -> "Rig":
     prepare_to_build()
     from hipwan_lab._bench.trial import Rig

@@ -1,0 +1,1 @@
+"""The controller at scale, driven by simulated switches."""
