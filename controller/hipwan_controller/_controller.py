@@ -26,6 +26,7 @@ from hipwan_controller._core import Core
 from hipwan_controller._data_folder import DataFolder
 from hipwan_controller._diagnosis import Diagnosis
 from hipwan_controller._first_admin import provide_admin
+from hipwan_controller._holds import Holds
 from hipwan_controller._monitoring.alarm_history import AlarmHistory
 from hipwan_controller._monitoring.health import HealthCheck
 from hipwan_controller._monitoring.metrics import render_metrics
@@ -331,6 +332,7 @@ class Controller:
         self.alarms = AlarmHistory(self._core, webhook.announce if webhook else None)
         self.health = HealthCheck(self._core)
         self.changes = Changes(self._core)
+        self.holds = Holds(self._core)
         self.diagnosis = Diagnosis(self._core)
 
     def _keep_observations(self) -> None:

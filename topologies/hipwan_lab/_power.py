@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from hipwan_lab import _hindrances, _rest, _translation, _uplinks
+from hipwan_lab import _hindrances, _open_vswitch, _rest, _translation, _uplinks
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Kind, Layout, Node
@@ -14,12 +14,6 @@ from hipwan_lab._layout import CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Ki
 # Generous, since an emulated machine is some twenty times slower than a real one.
 PATIENCE = 240.0
 
-_OPEN_VSWITCH = """
-[ -e "$OVS_DBDIR/conf.db" ] || ovsdb-tool create
-ovsdb-server --remote="punix:$OVS_RUNDIR/db.sock" --pidfile --detach --log-file -vconsole:off -vsyslog:off
-ovs-vsctl --no-wait init
-ovs-vswitchd --pidfile --detach --log-file -vconsole:off -vsyslog:off
-"""
 _THROUGH_DELAY_LINE = f"""
 route add default dev {DELAY_LINE} table 100
 rule add priority 100 iif {DELAY_LINE} lookup main
@@ -85,7 +79,7 @@ def power_up(lab: Lab, node: Node) -> None:
     if node.name == WAN:
         _hindrances.enforce(lab, None, layout)
     if node.kind is Kind.SWITCH:
-        lab.run(node.name, ["sh", "-ec", _OPEN_VSWITCH])
+        _open_vswitch.start(lab, node.name)
     elif node.kind is Kind.CONTROLLER:
         start_controller(lab)
 

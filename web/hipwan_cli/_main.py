@@ -5,11 +5,10 @@ import sys
 
 import click
 
-from hipwan_cli import _changes, _diagnosis, _import
+from hipwan_cli import _changes, _diagnosis, _import, _operate
 from hipwan_cli._accounts import api_token, user
 from hipwan_cli._acl import acl
 from hipwan_cli._drain import drain, undrain
-from hipwan_cli._operate import export, revoke, status, token
 from hipwan_cli._records import alarms, audit
 from hipwan_cli._replace import replace
 from hipwan_cli._serve import serve
@@ -18,11 +17,8 @@ from hipwan_cli._serve import serve
 @click.group(
     commands=[
         serve,
-        export,
-        status,
+        *_operate.COMMANDS,
         acl,
-        token,
-        revoke,
         replace,
         drain,
         undrain,

@@ -71,3 +71,6 @@ def revoke(switch: str, yes: bool, as_json: bool) -> None:
         click.echo(f"{switch} is not enrolled, so there is no identity to bar.")
     if revoked["voided_tokens"]:
         click.echo(f"Its unused tokens are void ({revoked['voided_tokens']}).")
+
+
+COMMANDS = (export, status, token, revoke)

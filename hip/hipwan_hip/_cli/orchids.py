@@ -64,7 +64,7 @@ def derive_hierarchical(public_key: bytes, hierarchy: Hierarchy) -> IPv6Address:
         from Cryptodome.Hash import cSHAKE128
     except ImportError:
         raise HipError(
-            "a hierarchical HIT needs cSHAKE128 from pycryptodomex; run `pip install 'hipwan[hhit]'`"
+            "a hierarchical HIT needs cSHAKE128 from pycryptodomex; in a checkout: pip install '.[hhit]'"
         ) from None
     prefix = int(_HIERARCHICAL.network_address) >> 64
     head = (prefix | hierarchy.raa << 22 | hierarchy.hda << 8 | _EDDSA).to_bytes(8)
