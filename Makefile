@@ -6,11 +6,12 @@ CARGO_FLAGS := --manifest-path ovs-agent/esp/Cargo.toml
 CARGO := env -u MAKEFLAGS -u MFLAGS cargo
 # In QEMU every import is slow, and on shared cores a lab can take minutes to start.
 KERNEL_TESTS := -p no:schemathesis --timeout 900 tests/agent tests/lab
+SEED ?= 1
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard ovs-agent/esp/fuzz/fuzz_targets/*.rs)))
 CARGO_FUZZ := $(CURDIR)/.cache/cargo-fuzz/bin/cargo-fuzz
 
-.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api fuzz bench
+.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api chaos fuzz bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -57,6 +58,9 @@ test-kernel-all: setup ## Every scenario on the kernel back end; takes half an h
 
 test-api: ## Fuzz the REST interface for five minutes, with a new seed
 	HIPWAN_FUZZ_SECONDS=300 .venv/bin/pytest tests/web/test_fuzzing.py
+
+chaos: setup ## Mix faults in a lab for ten minutes (SEED=1)
+	.venv/bin/hipwan-lab chaos --seed $(SEED)
 
 fuzz: ## Fuzz HIP with atheris for ten minutes (FUZZ_SECONDS=600)
 	@test -x .venv/bin/pytest || scripts/setup tools product
