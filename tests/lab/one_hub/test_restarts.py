@@ -109,5 +109,4 @@ def test_a_killed_engine_is_replaced_and_keyed_anew(lab):
 
 def test_a_restarted_open_vswitch_is_programmed_again(lab):
     lab.kill("ohio", "ovs-vswitchd")
-    lab.run("ohio", "ovs-vswitchd", "--pidfile", "--detach", "--log-file", "-vconsole:off")
     reach(lab, "plc", SCADA)
