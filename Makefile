@@ -11,7 +11,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard ovs-agent/esp/fuzz/fuzz_targets/*.rs)))
 CARGO_FUZZ := $(CURDIR)/.cache/cargo-fuzz/bin/cargo-fuzz
 
-.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install test-api chaos fuzz bench
+.PHONY: help setup demo test lint test-engine test-units test-web test-labs test-userspace test-kernel test-kernel-all test-install deb test-deb test-openwrt test-api chaos fuzz bench
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -32,6 +32,7 @@ lint: ## Linters and the type checker
 	.venv/bin/ruff format --check .
 	.venv/bin/lint-imports --no-logo
 	.venv/bin/mypy
+	shellcheck scripts/* packaging/debian/build packaging/debian/*/p* packaging/openwrt/*/files/*.sh
 	$(CARGO) fmt $(CARGO_FLAGS) --check
 	$(CARGO) fmt --manifest-path ovs-agent/esp/fuzz/Cargo.toml --check
 	$(CARGO) clippy $(CARGO_FLAGS) --locked --all-targets -- -D warnings
@@ -79,6 +80,17 @@ fuzz-engine: ## Fuzz the engine with cargo-fuzz for ten minutes (FUZZ_SECONDS=60
 
 test-install: setup ## Run the demo from a wheel and from a git URL, installed outside the checkout
 	scripts/test-install
+
+deb: ## Build the Debian packages of controller and agent into dist/
+	@scripts/setup compilers
+	@packaging/debian/build
+
+test-deb: deb ## Install, run, upgrade and remove those packages in a clean Debian
+	@scripts/setup tools product containers
+	.venv/bin/pytest --exitfirst --timeout 900 tests/packaging/debian_lifecycle.py
+
+test-openwrt: setup ## The agent's tests and a lab, on the Python libraries of OpenWrt 24.10
+	scripts/test-openwrt agent lab kernel
 
 bench: ## Speed beside other overlays, in ten minutes; run nothing else meanwhile
 	@scripts/setup tools product bench peers
