@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from hipwan_agent._drift import DriftLog
 from hipwan_agent._loopguard import SHARE_INTERVAL, LoopGuard
-from hipwan_agent._ovs import flows
+from hipwan_agent._ovs import bridge, flows
 from hipwan_agent._ports import SLOW_PATH
 from hipwan_channel import PROBE_ETHERTYPE, Complaint, Gate, LocalTable, Wiring
 
@@ -43,6 +44,8 @@ class Guarding:
         """Gates that are opening. Until they are in `_doubtful`, their own hosts would pass for remote."""
         self._gates_changed = asyncio.Event()
         self._watched = flows.cache_of_watched()
+        self._read_in: object = ()
+        """The life of the bridge in which the gates were last read."""
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
         self._socket: socket.socket | None = None
@@ -65,13 +68,13 @@ class Guarding:
         self._guard.set_connected(connected, now)
         self._wake.set()
 
-    async def read_watched(self) -> list[flows.Entry]:
+    async def read_watched(self, drift: DriftLog) -> list[flows.Entry]:
         """Read the local flows, and if their gates are not ours, start over from them at the next `update`.
 
         Open vSwitch may have restarted and a neighbour taken over, so a gate is not simply reopened.
         """
         async with self._turn:
-            watched = await self._watched.read()
+            life, watched = bridge.life(), await self._watched.read()
             if any(entry.table == LocalTable.ARRIVALS for entry in watched):
                 # Their ages tell whether a MAC keeps moving.
                 self._watched.forget()
@@ -79,7 +82,10 @@ class Guarding:
                 (entry.domain, entry.port) for entry in watched if entry.table == LocalTable.GATES
             )
             if found != self._written:
+                if self._read_in == bridge.life():
+                    drift.note("the loop guard's flows were changed")
                 self._guard, self._written = None, found
+            self._read_in = life
         return watched
 
     def listen(self) -> None:

@@ -23,6 +23,7 @@ from hipwan_channel import (
     NoteMismatch,
     Order,
     Protection,
+    Rekey,
     RemoveAllSas,
     RemoveInboundSa,
     RunningSas,
@@ -77,6 +78,7 @@ class Keyring:
         self._hits: Mapping[int, IPv6Address] = {}
         self._terms: Mapping[IPv6Address, Protection] = {}
         self._lacking: tuple[str, ...] = ()
+        self._callers: Collection[int] = ()
         self.throttle = Throttle()
         self.exchanges: Mapping[IPv6Address, Exchange] = {}
         self.needs_owner = asyncio.Event()
@@ -88,6 +90,9 @@ class Keyring:
         self._has_unused = asyncio.Event()
 
     def set_peers(self, tunnels: Collection[Tunnel]) -> None:
+        for number, _ in self._hits.items() - {(tunnel.number, tunnel.hit) for tunnel in tunnels}:
+            self._notes.forget(number)
+        self._callers = {tunnel.number for tunnel in tunnels if not tunnel.initiates}
         self._numbers = {tunnel.hit: tunnel.number for tunnel in tunnels}
         self._hits = {tunnel.number: tunnel.hit for tunnel in tunnels}
         self.exchanges = {hit: self.exchanges.get(hit) or Exchange() for hit in self._numbers}
@@ -135,6 +140,11 @@ class Keyring:
         for sa in installed:
             if sa.inbound and sa.packets and sa.peer in hits:
                 owner(SaUsed(peer=hits[sa.peer], spi=sa.spi))
+        # The SAs have died with the engine. A spoke would call only once it had missed its probes.
+        for number in self._callers:
+            if number not in outbound and (lost := self._notes.last(number)):
+                self.throttle.trust(hits[number], lost.remote.address)
+                owner(Rekey(peer=hits[number], address=lost.remote.address, port=lost.remote.port))
 
     @property
     def has_owner(self) -> bool:
@@ -225,6 +235,7 @@ class Keyring:
             case RemoveAllSas():
                 await self._backend.remove_all(number)
                 exchange.keys = None
+                self._notes.forget(number)
             case NoteMismatch():
                 exchange.mismatch = order.reason, time.monotonic() + _MISMATCH_LIFE
 

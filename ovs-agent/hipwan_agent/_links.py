@@ -17,18 +17,20 @@ from pyroute2.netlink.exceptions import NetlinkError
 Address = IPv4Interface | IPv6Interface
 
 _SYSCTL = Path("/proc/sys/net")
+_ANSWER_NO_ARP = "8"
 _SILENCE = (
     ("ipv6", "disable_ipv6", "1"),
     ("ipv4", "forwarding", "0"),
-    ("ipv4", "arp_ignore", "8"),
+    ("ipv4", "arp_ignore", _ANSWER_NO_ARP),
     # On an interface with no address, the reverse-path filter refuses every packet.
     ("ipv4", "rp_filter", "1"),
 )
 # Answer for the interface's own address alone, and route nothing between the overlay and the WAN.
 _HOST_ONLY = (("ipv4", "forwarding", "0"), ("ipv4", "arp_ignore", "1"), ("ipv6", "accept_ra", "0"))
-_IFF_UP = 1
+_IFF_UP, _IFF_LOOPBACK = 1, 8
 _IFA_F_PERMANENT = 0x80
 _SCOPE_UNIVERSE = 0
+_BY_RA = 9
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,17 @@ class Link:
     """The switch's own traffic leaves by it, so it is certainly a WAN."""
 
 
-def survey() -> Mapping[str, Link]:
+def survey(ways: Mapping[int, str] | None = None) -> Mapping[str, Link]:
+    """`ways` names, by interface index, something that the switch must go on reaching over it."""
     with _netlink() as netlink:
         links = {link["index"]: link for link in netlink.get_links()}
         listed = [address for address in netlink.get_addr() if _is_assigned(address)]
         defaults = list(netlink.get_default_routes(family=socket.AF_INET))
+        # Any LAN may have a router that advertises itself.
+        ipv6 = netlink.get_default_routes(family=socket.AF_INET6)
+        defaults += (
+            route for route in ipv6 if route["family"] == socket.AF_INET6 and route["proto"] != _BY_RA
+        )
     names = {index: link.get_attr("IFLA_IFNAME") for index, link in links.items()}
     addresses: dict[int, list[Address]] = defaultdict(list)
     for address in listed:
@@ -54,6 +62,9 @@ def survey() -> Mapping[str, Link]:
         addresses[address["index"]].append(ip_interface(f"{text}/{address['prefixlen']}"))
 
     uplinks = {
+        index: f"it is the WAN: the route to {what} leads over it" for index, what in (ways or {}).items()
+    }
+    uplinks |= {
         route.get_attr("RTA_OIF"): "it is the WAN: the default route leads over it" for route in defaults
     }
     pppoe = _under_pppoe()
@@ -62,6 +73,8 @@ def survey() -> Mapping[str, Link]:
         index: f"it has the address {own[0].ip}, so it may be the WAN" for index, own in addresses.items()
     }
     for index, link in links.items():
+        if link["flags"] & _IFF_LOOPBACK:
+            uses[index] = "it is the loopback interface"
         if (master := names.get(link.get_attr("IFLA_MASTER"))) not in (None, "ovs-system"):
             uses.setdefault(index, f"it is a member of {master}")
         if (
@@ -90,6 +103,11 @@ def bring_up(link: Link) -> None:
         netlink.link("set", index=link.index, state="up")
 
 
+def delete(link: Link) -> None:
+    with _netlink() as netlink:
+        netlink.link("del", index=link.index)
+
+
 def assign(interface: str, link: Link, address: Address) -> None:
     """Make this the only address of an interface that belongs to the agent."""
     _set(interface, _HOST_ONLY)
@@ -111,12 +129,18 @@ def silence(interface: str) -> None:
     _set(interface, _SILENCE)
 
 
-def release(interface: str) -> None:
-    """Undo `silence`, by giving the interface the settings that a new one would have."""
+def release(interface: str) -> bool:
+    """Undo `silence`, by giving the interface the settings that a new one would have. Say if it was so."""
+    try:
+        if (_SYSCTL / "ipv4/conf" / interface / "arp_ignore").read_text().strip() != _ANSWER_NO_ARP:
+            return False
+    except FileNotFoundError:
+        return False
     for family, setting, _ in _SILENCE:
         with suppress(FileNotFoundError):
             settings = _SYSCTL / family / "conf"
             (settings / interface / setting).write_text((settings / "default" / setting).read_text())
+    return True
 
 
 def name_servers() -> Iterator[IPv4Address | IPv6Address]:

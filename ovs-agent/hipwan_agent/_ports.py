@@ -8,8 +8,10 @@ from ipaddress import IPv4Address, IPv6Address
 
 from hipwan_agent import _links
 from hipwan_agent._backends.interface import Backend, Peer
+from hipwan_agent._bridge_keeper import BridgeKeeper
 from hipwan_agent._home import Home
 from hipwan_agent._links import Link
+from hipwan_agent._mtu.route import interface_towards
 from hipwan_agent._ovs import bridge
 from hipwan_agent._ovs.bridge import Attached, Attachment
 from hipwan_agent._ovs.sockets import mend_sockets
@@ -28,7 +30,7 @@ SLOW_PATH = "hipwan-slow"
 # Left alone, it would follow the bridge's smallest. The netdev datapath takes a super-frame's segment size
 # from it, so with a larger one a held super-frame could come back as one packet that no LAN carries.
 _SLOW_PATH_MTU = 1500
-_MANAGEMENT = "hipwan-mgmt"
+MANAGEMENT = "hipwan-mgmt"
 # What crosses a WAN of 1500 bytes in one piece.
 _MANAGEMENT_MTU = 1400
 _EAGER_PROBE_MS = 1000
@@ -37,7 +39,7 @@ _TRUSTED_FOR = 30.0
 
 
 class Ports:
-    def __init__(self, home: Home, backend: Backend, hit: IPv6Address) -> None:
+    def __init__(self, home: Home, backend: Backend, keeper: BridgeKeeper, hit: IPv6Address) -> None:
         self.wiring = home.wiring()
         self.faults: tuple[PortFault, ...] = ()
         self.complaints: tuple[Complaint, ...] = ()
@@ -47,6 +49,7 @@ class Ports:
         """Addresses that the switch must go on reaching over its WAN, by what they are."""
         self._home = home
         self._backend = backend
+        self._keeper = keeper
         self._management_mac = (b"\x02" + hit.packed[-5:]).hex(":")
         self._lock = asyncio.Lock()
         self._trusted_until = 0.0
@@ -74,16 +77,17 @@ class Ports:
         async with self._lock:
             now = time.monotonic()
             has_cause = self.faults or self.complaints or self.lifelines != self._checked_lifelines
-            if self.wiring and (has_cause or now >= self._trusted_until):
+            if has_cause or now >= self._trusted_until:
                 self._trusted_until, self._checked_lifelines = now + _TRUSTED_FOR, dict(self.lifelines)
-                await self._match(self.wiring)
+                await (self._match(self.wiring) if self.wiring else self._keeper.mend_bridge())
 
     async def _match(self, wiring: Wiring) -> None:
+        await self._keeper.mend_bridge()
         await self._backend.set_peers(wiring.lsi, [Peer(t.number, t.lsi) for t in wiring.tunnels])
-        before, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
-        objections = {
-            p.interface: why for p in wiring.ports if (why := _objection(p.interface, before, links))
-        }
+        before, links = await bridge.attached(), await self._survey()
+        named = [port.interface for port in wiring.ports]
+        renamed = self._keeper.renamed(links)
+        objections = {name: why for name in named if (why := _objection(name, before, links, renamed))}
         lan = [port for port in wiring.ports if port.interface not in objections]
         for port in lan:
             _links.silence(port.interface)
@@ -93,18 +97,19 @@ class Ports:
         if wiring.gates or wiring.routes:
             wanted.append(Attachment(SLOW_PATH, SLOW_PATH_OFPORT, "internal", mtu=_SLOW_PATH_MTU))
         if wiring.management and (clash := self._clash(wiring.management, links)):
-            objections[_MANAGEMENT] = clash
+            objections[MANAGEMENT] = clash
         elif wiring.management:
             wanted.append(
                 Attachment(
-                    _MANAGEMENT, MANAGEMENT_OFPORT, "internal", mac=self._management_mac, mtu=_MANAGEMENT_MTU
+                    MANAGEMENT, MANAGEMENT_OFPORT, "internal", mac=self._management_mac, mtu=_MANAGEMENT_MTU
                 )
             )
 
         present = before
-        if await bridge.attach_exactly(wanted, before):
-            present, links = await bridge.attached(), await asyncio.to_thread(_links.survey)
-        objections |= await asyncio.to_thread(_tend_interfaces, wiring, before, present, links)
+        if await self._keeper.attach_exactly(wanted, before, links):
+            present, links = await bridge.attached(), await self._survey()
+        objections |= await asyncio.to_thread(_tend_interfaces, wiring, present, links)
+        self._keeper.note_interfaces(named, present, links, failed=objections)
         unmended = self._mend_sockets([port.interface for port in lan], present)
         faults = sorted({**objections, **present.errors}.items())
         self.faults = tuple(PortFault(interface=name, cause=cause) for name, cause in faults)
@@ -115,13 +120,18 @@ class Ports:
         )
         # At boot the WAN has no address yet to give it away, so what was refused is not saved.
         safe = tuple(p for p in wiring.ports if p in lan or p.interface not in links)
-        management = None if _MANAGEMENT in objections else wiring.management
+        management = None if MANAGEMENT in objections else wiring.management
         await asyncio.to_thread(self._home.save_wiring, replace(wiring, ports=safe, management=management))
+
+    async def _survey(self) -> Mapping[str, Link]:
+        # A WAN need have no default route, and over IPv6 no address of its own choosing either.
+        ways = {index: what for what, ip in self.lifelines.items() if (index := interface_towards(ip))}
+        return await asyncio.to_thread(_links.survey, ways)
 
     def _clash(self, address: _links.Address, links: Mapping[str, Link]) -> str | None:
         """Why a management address would lead the switch's own traffic astray, and so cut it off."""
         for name, link in links.items():
-            for other in link.addresses if name != _MANAGEMENT else ():
+            for other in link.addresses if name != MANAGEMENT else ():
                 if other.ip in address.network or address.ip in other.network:
                     return f"the management address {address} overlaps {other} on {name}"
         needed = [*self.lifelines.items(), *(("the DNS server", ip) for ip in _links.name_servers())]
@@ -156,19 +166,14 @@ class Ports:
         return ()
 
 
-def _tend_interfaces(
-    wiring: Wiring, before: Attached, present: Attached, links: Mapping[str, Link]
-) -> dict[str, str]:
+def _tend_interfaces(wiring: Wiring, present: Attached, links: Mapping[str, Link]) -> dict[str, str]:
     """Return what went wrong, by interface. One that fails must not keep the others from their work."""
-    for name in before.own.keys() - present.own.keys():
-        if not name.startswith("hipwan"):
-            _links.release(name)
     faults = {}
     for name in present.own.keys() & links.keys():
         try:
             if name == SLOW_PATH:
                 _links.silence(name)
-            elif name == _MANAGEMENT and wiring.management:
+            elif name == MANAGEMENT and wiring.management:
                 _links.assign(name, links[name], wiring.management)
             if not links[name].up:
                 _links.bring_up(links[name])
@@ -177,8 +182,12 @@ def _tend_interfaces(
     return faults
 
 
-def _objection(interface: str, present: Attached, links: Mapping[str, Link]) -> str | None:
+def _objection(
+    interface: str, present: Attached, links: Mapping[str, Link], renamed: Mapping[str, str]
+) -> str | None:
     """Why an interface must not be bridged. Bridging the WAN would cut the switch off and leak cleartext."""
+    if interface in renamed:
+        return f"it has been renamed to {renamed[interface]}; rename it back, or change the network file"
     if interface not in links:
         return f"there is no such interface; this switch has {', '.join(_candidates(links)) or 'none free'}"
     if interface in present.foreign:

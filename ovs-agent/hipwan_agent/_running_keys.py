@@ -1,6 +1,8 @@
 """What may be told of each outbound SA. Like the SA, it outlives the agent, in the run directory."""
 
 import logging
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
@@ -43,8 +45,18 @@ class KeyNotes:
             _log.warning("the next agent will not know what its keys are: %s", error)
 
     def read(self, peer: int, spi: int) -> RunningKeys | None:
+        return keys if (keys := self.last(peer)) and keys.spi == spi else None
+
+    def last(self, peer: int) -> RunningKeys | None:
+        """Whether or not the SA is still there."""
         try:
-            keys = decode(RunningKeys, (self._folder / f"{peer}.json").read_bytes())
+            return decode(RunningKeys, (self._folder / f"{peer}.json").read_bytes())
         except (OSError, ChannelError):
             return None
-        return keys if keys.spi == spi else None
+
+    def forget(self, peer: int) -> None:
+        with suppress(OSError):
+            (self._folder / f"{peer}.json").unlink()
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)

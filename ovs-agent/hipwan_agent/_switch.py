@@ -8,24 +8,27 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import NoReturn
 
 from hipwan_agent import _mac_watch, _routes
-from hipwan_agent._backends.interface import Backend, Peer, port_name
+from hipwan_agent._backends.interface import Backend, Deed, Peer, port_name
+from hipwan_agent._bridge_keeper import BridgeKeeper
 from hipwan_agent._dialling import Call
+from hipwan_agent._drift import DriftLog
 from hipwan_agent._guarding import Guarding
 from hipwan_agent._home import Home, Membership
 from hipwan_agent._hub_choice import Choice, HubChoice
-from hipwan_agent._ovs import bridge, flows
+from hipwan_agent._ovs import bridge, flows, settings
 from hipwan_agent._ovs.database import Row, watch
 from hipwan_agent._ports import Ports
 from hipwan_agent._routing import Routing
 from hipwan_agent._saved_flows import SavedFlows
+from hipwan_agent._standing import Standing
 from hipwan_agent._tunnel_keeper import TunnelKeeper
-from hipwan_channel import Complaint, Connection, LocalTable, Report, Wiring
+from hipwan_channel import Complaint, LocalTable, Report, Wiring
 from hipwan_hip import PrivateIdentity
 
 _TICK, _QUICK_TICK = 0.5, 0.05
 _QUICK_FOR = 0.5
 _REPAIR_INTERVAL, _SLOWEST_REPAIR = 5.0, 30.0
-# A change of link may be Open vSwitch restarting. Looking waits until a failover would be over.
+# Looking waits until a failover would be over, unless Open vSwitch has restarted.
 _REPAIR_DELAY = 0.5
 _AUTONEGOTIATION = 5.0
 
@@ -42,13 +45,13 @@ class Switch:
         on_change: Callable[[], None],
     ) -> None:
         self.guarding = Guarding(membership.name, self._follow_gates)
-        self.saved_flows = SavedFlows(home, backend.datapath)
+        self._drift = DriftLog(home.run)
+        self.saved_flows = SavedFlows(home, backend.datapath, self._drift)
         self.spoofed = 0
-        self._home = home
-        self._membership = membership
         self._backend = backend
         self._on_change = on_change
-        self._ports = Ports(home, backend, identity.hit)
+        wanted = settings.Settings(home, backend.datapath, membership.datapath_id, Standing(home.run).machine)
+        self._ports = Ports(home, backend, BridgeKeeper(home.run, wanted, self._drift), identity.hit)
         self.keeper = TunnelKeeper(
             membership.name, home, identity, backend, self._ports.lifelines, self._stir
         )
@@ -59,7 +62,6 @@ class Switch:
         self._hub_choice = HubChoice()
         self._hubs = self.wiring.hubs if self.wiring else ()
         self._written_choice: Choice | None = None
-        self._controller: Connection | None = None
         self._interfaces: Mapping[str, Row] | None = None
         self._carrier: set[int] = set()
         self._mac_complaints: tuple[Complaint, ...] = ()
@@ -68,6 +70,7 @@ class Switch:
         self._stirred = asyncio.Event()
         self._suspicious = asyncio.Event()
         self._rewiring = False
+        self._life = bridge.life()
 
     @property
     def wiring(self) -> Wiring | None:
@@ -88,7 +91,6 @@ class Switch:
     async def start(self) -> None:
         """Join what is running, or after a boot build it again from the saved plan."""
         await self._backend.attach(self.keeper.receive, self.keeper.roaming.follow)
-        await bridge.create(self._home, self._backend.datapath, self._membership.datapath_id)
         self._follow_wiring()
         await self._repair()
         self._hub_choice = HubChoice(self._written_choice.ofport if self._written_choice else None)
@@ -111,7 +113,7 @@ class Switch:
         self._ports.lifelines["the controller's address"] = address
 
     def set_controller(self, call: Call | None) -> None:
-        self._controller = call.connection if call else None
+        self.saved_flows.set_controller(call.connection if call else None)
         self.keeper.set_call(call)
         self._stir()
 
@@ -153,6 +155,7 @@ class Switch:
                 *self._mac_complaints,
                 *self._ports.complaints,
                 *dark,
+                *self._drift.complaints(),
             ),
             active_hub=self._active_hub(),
         )
@@ -207,9 +210,11 @@ class Switch:
         self._on_change()
 
     async def _follow_interfaces(self) -> None:
-        async with aclosing(watch("Interface", ("name", "bfd_status", "link_state"))) as changes:
+        tables = {**settings.WATCHED, **bridge.WATCHED}
+        tables["Interface"] += ("bfd_status", "link_state")
+        async with aclosing(watch(**tables)) as changes:
             async for rows in changes:
-                self._interfaces = {row["name"]: row for row in rows.values()}
+                self._interfaces = {row["name"]: row for row in rows["Interface"].values()}
                 self._follow_links()
                 self._suspect()
 
@@ -226,6 +231,8 @@ class Switch:
         last_report = None
         while True:
             self._stirred.clear()
+            if bridge.life() != self._life:
+                self._suspect()
             await self._choose_hub()
             # A tunnel that is not wired yet would have its dial dropped.
             if await self.keeper.tend(tasks, may_dial=lambda: not self._rewiring):
@@ -258,7 +265,8 @@ class Switch:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._suspicious.wait()
-                await asyncio.sleep(_REPAIR_DELAY)
+                if bridge.life() in (self._life, None):
+                    await asyncio.sleep(_REPAIR_DELAY)
             self._suspicious.clear()
             started = time.monotonic()
             await self._repair()
@@ -266,9 +274,13 @@ class Switch:
             pause = min(max(_REPAIR_INTERVAL, 20 * (time.monotonic() - started)), _SLOWEST_REPAIR)
 
     async def _repair(self) -> None:
+        if (life := bridge.life()) != self._life:
+            self._life = life
+            self._ports.doubt()
         await self._ports.repair()
-        await self.saved_flows.tend(self._controller, metered=bool(self.wiring and self.wiring.metered))
-        watched = await self.guarding.read_watched()
+        await self.saved_flows.tend(metered=bool(self.wiring and self.wiring.metered))
+        await self._audit()
+        watched = await self.guarding.read_watched(self._drift)
         if not self._hub_choice.unsettled:
             chosen = (Choice(entry.loads) for entry in watched if entry.table == LocalTable.CHOSEN_HUB)
             self._written_choice = next(chosen, None)
@@ -277,3 +289,10 @@ class Switch:
         self.guarding.listen()
         self._routing.listen()
         self._follow_links()
+
+    async def _audit(self) -> None:
+        found = await self._backend.audit()
+        tunnels = self.wiring.tunnels if self.wiring else ()
+        self._drift.note_tampering(found, {tunnel.number: tunnel.peer for tunnel in tunnels})
+        keyless = {each.peer for each in found if each.deed is Deed.SA_REMOVED}
+        self.keeper.rekey(tunnel.hit for tunnel in tunnels if tunnel.number in keyless)

@@ -30,7 +30,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def ports(clock):
-    ports = Looks(SimpleNamespace(wiring=object), None, IPv6Address("2001:22::1"))
+    ports = Looks(SimpleNamespace(wiring=object), None, None, IPv6Address("2001:22::1"))
     assert ports.after_repair() == 1
     return ports
 

@@ -5,8 +5,9 @@ last one left running. It knows peers by number only; which identity a number st
 business.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from ipaddress import IPv4Address
 from typing import Protocol
 
@@ -65,6 +66,23 @@ class Oversize:
     source: str
     destination: str
     length: int
+
+
+class Deed(Enum):
+    SA_REMOVED = auto()
+    """The tunnel needs new keys."""
+    SA_ADDED = auto()
+    POLICY_CHANGED = auto()
+    DEVICE_REMOVED = auto()
+
+
+@dataclass(frozen=True)
+class Tampering:
+    """Something that was done to the back end, and not by the agent."""
+
+    deed: Deed
+    peer: int | None = None
+    """None if it concerns them all."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +149,9 @@ class Backend(Protocol):
 
     async def remove_all(self, peer: int) -> None:
         """Forget every SA of a peer. Its frames are dropped until it has new ones."""
+
+    async def audit(self) -> Collection[Tampering]:
+        """Undo what others have done since `attach`, short of making keys, and return each thing once."""
 
     async def sas(self) -> Sequence[InstalledSa]: ...
 

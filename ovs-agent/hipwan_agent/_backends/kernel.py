@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from ipaddress import IPv4Address, ip_address
@@ -21,13 +21,14 @@ from hipwan_agent._backends.interface import (
     Peer,
     PeerPort,
     StrayReceiver,
+    Tampering,
     port_name,
 )
 from hipwan_agent._backends.kernel_mss import Clamp
 from hipwan_agent._backends.kernel_probe import findings, policy_finding
 from hipwan_agent._backends.kernel_strays import StrayWatch
 from hipwan_agent._backends.kernel_tunnels import Tunnels
-from hipwan_agent._xfrm import Direction, Mappings, statistics
+from hipwan_agent._xfrm import Direction, Flushes, Mappings, statistics
 from hipwan_channel import Datapath, DropCounters
 from hipwan_hip import Endpoint, HipError, SecurityAssociation
 
@@ -71,6 +72,7 @@ class KernelBackend:
         self._lsis: Mapping[int, IPv4Address] = {}
         self._loan: kernel_socket.Loan | None = None
         self._strays: StrayWatch | None = None
+        self._flushes: Flushes | None = None
         self._warned_of_ipv6 = False
         self._holder_died = asyncio.Event()
         self._unmarked = 0
@@ -90,6 +92,8 @@ class KernelBackend:
         mappings = await self._do("listen for peers that move", Mappings)
         self._stop_watching()
         self._strays = StrayWatch(mappings, on_stray)
+        self._flushes = await self._do("listen for flushes", Flushes)
+        loop.add_reader(self._flushes, self._notice_flush, self._flushes)
 
     async def lost(self) -> None:
         await self._holder_died.wait()
@@ -161,6 +165,9 @@ class KernelBackend:
     async def remove_all(self, peer: int) -> None:
         await self._do(f"remove the SAs of switch {peer}", lambda: self._tunnels.remove_all(peer))
 
+    async def audit(self) -> Collection[Tampering]:
+        return await self._do("check the SAs and policies", self._tunnels.audit)
+
     async def sas(self) -> Sequence[InstalledSa]:
         return await self._do("read the SAs", self._tunnels.installed)
 
@@ -217,7 +224,16 @@ class KernelBackend:
         asyncio.get_running_loop().remove_reader(loan.holder)
         self._holder_died.set()
 
+    def _notice_flush(self, flushes: Flushes) -> None:
+        """Bare VXLAN may now come in, which cannot wait. Should this fail, the next audit says why."""
+        if flushes.has_happened():
+            self._thread.submit(self._tunnels.put_right)
+
     def _stop_watching(self) -> None:
+        if self._flushes is not None:
+            asyncio.get_running_loop().remove_reader(self._flushes)
+            self._flushes.close()
+            self._flushes = None
         if self._strays is not None:
             self._strays.close()
             self._strays = None

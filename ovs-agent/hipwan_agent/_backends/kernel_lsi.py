@@ -21,8 +21,8 @@ _MTU = 65000
 _SCOPE_LINK = 253
 
 
-def assign(lsi: IPv4Address) -> None:
-    """Make the device, its address and its route what they should be. This blocks."""
+def assign(lsi: IPv4Address) -> bool:
+    """Make the device, its address and its route what they should be, and say if it had the address."""
     try:
         with IPRoute() as netlink:
             if not netlink.link_lookup(ifname=DEVICE):
@@ -30,11 +30,13 @@ def assign(lsi: IPv4Address) -> None:
             index = socket.if_nametoindex(DEVICE)
             silence(DEVICE)
             netlink.link("set", index=index, mtu=_MTU, state="up")
-            for held in list(netlink.get_addr(family=socket.AF_INET, index=index)):
-                if (address := held.get_attr("IFA_LOCAL")) != str(lsi):
-                    netlink.addr("del", index=index, address=address, prefixlen=held["prefixlen"])
+            listed = netlink.get_addr(family=socket.AF_INET, index=index)
+            held = {each.get_attr("IFA_LOCAL"): each["prefixlen"] for each in listed}
+            for address in held.keys() - {str(lsi)}:
+                netlink.addr("del", index=index, address=address, prefixlen=held[address])
             # With a shorter prefix, the last LSI would be a broadcast address.
             netlink.addr("replace", index=index, address=str(lsi), prefixlen=32, scope=_SCOPE_LINK)
             netlink.route("replace", dst=str(LSI_NETWORK), oif=index, scope=_SCOPE_LINK)
     except NetlinkError as error:
         raise OSError(error.code, os.strerror(error.code)) from error
+    return str(lsi) in held

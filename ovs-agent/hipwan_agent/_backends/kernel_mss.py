@@ -35,14 +35,24 @@ class Clamp:
         wanted = limits, _device() if limits else None
         if not limits and (self._installed == wanted or not shutil.which("nft")):
             return
-        if self._installed != wanted or not set(_TABLES) <= set(_nft("list tables").splitlines()):
+        if self._installed != wanted or tables() != set(_TABLES):
             self._installed = None
             afresh = "".join(f"add {table}\ndelete {table}\n" for table in _TABLES)
             if wanted[1]:
                 _nft(afresh + _rules(limits))
-            elif present := set(_TABLES) & set(_nft("list tables").splitlines()):
-                _nft("".join(f"delete {table}\n" for table in present))
+            else:
+                remove(tables())
             self._installed = wanted
+
+
+def tables() -> set[str]:
+    """Those of ours that the kernel has."""
+    return set(_TABLES) & set(_nft("list tables").splitlines())
+
+
+def remove(present: set[str]) -> None:
+    if present:
+        _nft("".join(f"delete {table}\n" for table in present))
 
 
 def finding() -> Finding:

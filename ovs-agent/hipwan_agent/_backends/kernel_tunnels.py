@@ -12,11 +12,19 @@ That marks it as ours, and makes the kernel the only record that a new agent nee
 import errno
 import hashlib
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Network
 
 from hipwan_agent._backends import kernel_lsi
-from hipwan_agent._backends.interface import VXLAN_PORT, BackendError, InstalledSa, MissingCipherError, Peer
+from hipwan_agent._backends.interface import (
+    VXLAN_PORT,
+    BackendError,
+    Deed,
+    InstalledSa,
+    MissingCipherError,
+    Peer,
+    Tampering,
+)
 from hipwan_agent._backends.kernel_ciphers import CIPHER_NEEDS, ESP_NEEDS, MISSING_CIPHER, transform
 from hipwan_agent._routes import source_towards
 from hipwan_agent._xfrm import Direction, Policy, Sa, SaUsage, Selector, Template, Xfrm
@@ -56,6 +64,9 @@ class Tunnels:
         self._selectors: dict[int, Selector] = {}
         self._sas: dict[int, list[Sa]] = {}
         self._used_keys: deque[bytes] = deque(maxlen=_REMEMBERED_KEYS)
+        self._assigned: IPv4Address | None = None
+        self._tampering: set[Tampering] = set()
+        self._has_looked = False
 
     @property
     def _xfrm(self) -> Xfrm:
@@ -77,15 +88,61 @@ class Tunnels:
             if (reqid := _our_reqid(policy)) and policy.direction is Direction.IN:
                 peers.append(Peer(_peer(reqid), IPv4Address(policy.selector.source.network_address)))
                 self.local_lsi = IPv4Address(policy.selector.destination.network_address)
-        self._reconcile(peers, policies)
+        self._reconcile(peers, policies, self.usage())
 
     def set_peers(self, local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
         _check_peers(local_lsi, peers)
+        policies = self.put_right()
+        if not kernel_lsi.assign(local_lsi) and self._assigned == local_lsi:
+            self._tampering.add(Tampering(Deed.DEVICE_REMOVED))
+        self.local_lsi = self._assigned = local_lsi
+        self._reconcile(peers, policies, [sa for sas in self._sas.values() for sa in sas])
+
+    def audit(self) -> Collection[Tampering]:
+        if not self._has_looked:
+            self.put_right()
+        found, self._tampering, self._has_looked = self._tampering, set(), False
+        return found
+
+    def put_right(self) -> set[Policy]:
+        """Undo what others have done to our policies and SAs, and return the policies of the peers.
+
+        An SA that is still there goes on counting, so its policy can be put back without new keys.
+        """
         policies = self._xfrm.policies()
-        self._block_cleartext(policies)
-        kernel_lsi.assign(local_lsi)
-        self.local_lsi = local_lsi
-        self._reconcile(peers, policies)
+        if self._block_cleartext(policies):
+            self._tampering.add(Tampering(Deed.POLICY_CHANGED))
+        ours = set(filter(_our_reqid, policies))
+        for reqid in filter(None, map(_our_reqid, ours ^ self._policies())):
+            self._tampering.add(Tampering(Deed.POLICY_CHANGED, _peer(reqid)))
+
+        known, present = {sa for sas in self._sas.values() for sa in sas}, self.usage().keys()
+        for sa in present - known:
+            self._xfrm.delete_sa(sa)
+            self._tampering.add(Tampering(Deed.SA_ADDED, _peer(sa.reqid)))
+        for sa in known - present:
+            self._sas[sa.reqid].remove(sa)
+            self._tampering.add(Tampering(Deed.SA_REMOVED, _peer(sa.reqid)))
+
+        wanted = self._policies()
+        for policy in ours - wanted:
+            self._xfrm.delete_policy(policy)
+        for policy in wanted - ours:
+            self._xfrm.put_policy(policy)
+        self._has_looked = True
+        return wanted
+
+    def remove_peers(self) -> bool:
+        """Remove every SA and policy but the blocks, and say whether there was any."""
+        policies, sas = set(filter(_our_reqid, self._xfrm.policies())), self.usage()
+        self._reconcile([], policies, sas)
+        return bool(policies or sas)
+
+    def unblock(self) -> bool:
+        blocks = self._xfrm.policies().intersection(_BLOCKS)
+        for block in blocks:
+            self._xfrm.delete_policy(block)
+        return bool(blocks)
 
     def install(self, peer: int, direction: Direction, keys: SecurityAssociation, remote: Endpoint) -> None:
         reqid = _reqid(peer, direction)
@@ -128,17 +185,30 @@ class Tunnels:
             for sa, usage in self.usage().items()
         ]
 
-    def _block_cleartext(self, policies: set[Policy]) -> None:
+    def _policies(self) -> set[Policy]:
+        """Those that the peers and their SAs call for."""
+        inbound = {
+            _inbound_policy(reqid, each) for reqid, each in self._selectors.items() if _is_inbound(reqid)
+        }
+        return inbound | {
+            _outbound_policy(s[-1]) for reqid, s in self._sas.items() if s and not _is_inbound(reqid)
+        }
+
+    def _block_cleartext(self, policies: set[Policy]) -> bool:
+        """Return whether a block was missing."""
+        was_open = False
         for block in _BLOCKS:
             try:
                 if block not in policies:
                     self._xfrm.put_policy(block)
+                    was_open = True
             except OSError as error:
                 # A kernel built without IPv6 has no IPv6 to block.
                 if error.errno != errno.EAFNOSUPPORT:
                     raise
+        return was_open
 
-    def _reconcile(self, peers: Sequence[Peer], policies: set[Policy]) -> None:
+    def _reconcile(self, peers: Sequence[Peer], policies: set[Policy], sas: Iterable[Sa]) -> None:
         """Leave only what these peers need. That also finishes or undoes a change that a crash cut short."""
         self._selectors = {}
         if self.local_lsi is not None:
@@ -147,13 +217,9 @@ class Tunnels:
                 self._selectors[_reqid(peer.number, Direction.IN)] = Selector(there, here, VXLAN_PORT)
                 self._selectors[_reqid(peer.number, Direction.OUT)] = Selector(here, there, VXLAN_PORT)
 
-        wanted = {
-            _inbound_policy(reqid, selector)
-            for reqid, selector in self._selectors.items()
-            if _is_inbound(reqid)
-        }
         self._sas, stale = {}, []
-        for sa in self.usage():
+        wanted = self._policies()
+        for sa in sas:
             self._sas.setdefault(sa.reqid, []).append(sa)
             if sa.selector != self._selectors.get(sa.reqid):
                 stale.append(sa)

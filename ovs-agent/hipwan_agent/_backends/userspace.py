@@ -6,10 +6,11 @@ import os
 import re
 import socket
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from ipaddress import IPv4Address
 from pathlib import Path
+from typing import NamedTuple
 
 from hipwan_channel import Datapath, DropCounters
 from hipwan_hip import Endpoint, SecurityAssociation
@@ -19,6 +20,7 @@ from .engine_connection import EngineConnection, Reply
 from .engine_process import BUILD_REMEDY, find_program, join_or_start
 from .interface import (
     BackendError,
+    Deed,
     Finding,
     HipReceiver,
     InstalledSa,
@@ -27,6 +29,7 @@ from .interface import (
     Peer,
     PeerPort,
     StrayReceiver,
+    Tampering,
     port_name,
 )
 
@@ -45,6 +48,12 @@ _UDP_SEGMENT = 103
 _UDP_GRO = 104
 
 
+class _SaId(NamedTuple):
+    peer: int
+    inbound: bool
+    spi: int
+
+
 class UserspaceBackend:
     datapath = Datapath.USERSPACE
 
@@ -53,11 +62,16 @@ class UserspaceBackend:
         self._engine: EngineConnection | None = None
         self._fragments_pass: dict[int, bool] = {}
         """What the engine has been told, by peer."""
+        self._turn = asyncio.Lock()
+        self._given: set[_SaId] = set()
+        self._tapped: Collection[int] = ()
+        self._tampering: set[Tampering] = set()
 
     async def attach(self, on_hip: HipReceiver, on_stray: StrayReceiver) -> None:
         await self.detach()
         self._fragments_pass.clear()
         self._engine = await join_or_start(self._run_dir, on_hip, on_stray)
+        self._given, self._tapped = await self._held(), ()
 
     async def lost(self) -> None:
         engine = self._attached()
@@ -73,16 +87,20 @@ class UserspaceBackend:
 
     async def set_peers(self, local_lsi: IPv4Address, peers: Sequence[Peer]) -> None:
         wanted = {peer.number: port_name(peer) for peer in peers}
-        held = set((await self._request("status"))["peers"])
+        held, taps = set((await self._request("status"))["peers"]), existing_taps()
+        gone = (number for number in self._tapped if number not in taps or number not in held)
+        self._tampering.update(Tampering(Deed.DEVICE_REMOVED, number) for number in gone)
+        self._tapped = ()
         # Taps outlive an engine that dies, and only the engine that has taken one over can delete it.
-        abandoned = {number: tap for number, tap in _existing_taps().items() if number not in held}
+        abandoned = {number: tap for number, tap in taps.items() if number not in held}
         for number, tap in (abandoned | wanted).items():
             await self._request("add_peer", peer=number, tap=tap)
             if number in wanted:
                 await asyncio.to_thread(_bring_up, tap)
         for number in (held | abandoned.keys()) - wanted.keys():
-            await self._request("remove_peer", peer=number)
+            await self._remove("remove_peer", number)
             self._fragments_pass.pop(number, None)
+        self._tapped = wanted.keys()
 
     def port(self, peer: Peer) -> PeerPort:
         return PeerPort(port_name(peer), "system")
@@ -119,10 +137,28 @@ class UserspaceBackend:
         await self._install(peer, sa, remote, inbound=False)
 
     async def remove_inbound(self, peer: int, spi: int) -> None:
-        await self._request("remove_inbound", peer=peer, spi=spi)
+        async with self._turn:
+            await self._request("remove_inbound", peer=peer, spi=spi)
+            self._given.discard(_SaId(peer, True, spi))
 
     async def remove_all(self, peer: int) -> None:
-        await self._request("remove_all", peer=peer)
+        await self._remove("remove_all", peer)
+
+    async def audit(self) -> Collection[Tampering]:
+        async with self._turn:
+            held = await self._held()
+            for sa in held - self._given:
+                self._tampering.add(Tampering(Deed.SA_ADDED, sa.peer))
+                if sa.inbound:
+                    await self._request("remove_inbound", peer=sa.peer, spi=sa.spi)
+                else:
+                    # It has taken the place of ours, and the engine drops an outbound SA only with the rest.
+                    await self._request("remove_all", peer=sa.peer)
+                    held = {other for other in held if other.peer != sa.peer}
+            self._tampering.update(Tampering(Deed.SA_REMOVED, sa.peer) for sa in self._given - held)
+            self._given &= held
+        found, self._tampering = self._tampering, set()
+        return found
 
     async def sas(self) -> Sequence[InstalledSa]:
         sas = (await self._request("status"))["sas"]
@@ -134,16 +170,28 @@ class UserspaceBackend:
         return DropCounters(**{field.name: drops.get(field.name, 0) for field in fields(DropCounters)})
 
     async def _install(self, peer: int, sa: SecurityAssociation, remote: Endpoint, *, inbound: bool) -> None:
-        await self._request(
-            "install",
-            peer=peer,
-            inbound=inbound,
-            spi=sa.spi,
-            suite=sa.suite,
-            key=(sa.encryption_key + sa.authentication_key).hex(),
-            address=str(remote.address),
-            port=remote.port,
-        )
+        async with self._turn:
+            await self._request(
+                "install",
+                peer=peer,
+                inbound=inbound,
+                spi=sa.spi,
+                suite=sa.suite,
+                key=(sa.encryption_key + sa.authentication_key).hex(),
+                address=str(remote.address),
+                port=remote.port,
+            )
+            if not inbound:
+                self._given = {other for other in self._given if other.inbound or other.peer != peer}
+            self._given.add(_SaId(peer, inbound, sa.spi))
+
+    async def _remove(self, op: str, peer: int) -> None:
+        async with self._turn:
+            await self._request(op, peer=peer)
+            self._given = {sa for sa in self._given if sa.peer != peer}
+
+    async def _held(self) -> set[_SaId]:
+        return {_SaId(sa.peer, sa.inbound, sa.spi) for sa in await self.sas()}
 
     async def _request(self, op: str, **arguments: object) -> Reply:
         return await self._attached().request(op, **arguments)
@@ -154,7 +202,7 @@ class UserspaceBackend:
         return self._engine
 
 
-def _existing_taps() -> dict[int, str]:
+def existing_taps() -> dict[int, str]:
     """Return the interfaces that bear a peer's port name, by peer number."""
     taps = {}
     for _, name in socket.if_nameindex():

@@ -172,6 +172,7 @@ class Discovery:
                 try:
                     life = await asyncio.to_thread(route.set_mtu, address, wanted)
                     self._renewals[address] = now + _RENEWAL * life
+                    self._notes.note_route(address, narrowed=life != float("inf"))
                 except OSError as error:
                     _log.warning("cannot set the MTU of the route to %s: %s", address, error)
                     self._renewals[address] = now + _RETRY

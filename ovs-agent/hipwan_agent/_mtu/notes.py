@@ -1,8 +1,10 @@
 """What was found of each path. Like the routes' MTUs, it outlives the agent, in the run directory."""
 
 import logging
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv6Address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
 from hipwan_channel import ChannelError, decode, encode
@@ -22,6 +24,23 @@ class PathNotes:
 
     def __init__(self, run_dir: Path) -> None:
         self._folder = run_dir / "paths"
+        self._routes = run_dir / "routes"
+
+    def note_route(self, address: IPv4Address | IPv6Address, *, narrowed: bool) -> None:
+        """The kernel does not say who gave a route its MTU."""
+        with suppress(OSError):
+            if narrowed:
+                self._routes.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (self._routes / str(address)).touch()
+            else:
+                (self._routes / str(address)).unlink()
+
+    def narrowed_routes(self) -> list[IPv4Address | IPv6Address]:
+        return [ip_address(path.name) for path in self._routes.glob("*")]
+
+    def clear(self) -> None:
+        for folder in (self._folder, self._routes):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def write(self, number: int, note: Note) -> None:
         try:

@@ -49,6 +49,14 @@ def mtu_towards(peer: Address) -> int | None:
         return None
 
 
+def interface_towards(peer: Address) -> int | None:
+    """The index of the interface by which the route leaves, if there is a route."""
+    try:
+        return int(_NUMBER.unpack(_ask(_RTM_GETROUTE, peer)[_RTA_OIF])[0])
+    except (OSError, KeyError):
+        return None
+
+
 def ceiling_towards(peer: Address) -> int | None:
     """What the MTU would be without an exception: the uplink's, or less if the route says so."""
     try:

@@ -1,18 +1,32 @@
 """The agent's own bridge. Other bridges on the machine are left alone."""
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any
 
-from hipwan_agent._home import Home
-from hipwan_agent._ovs.database import Command, Row, as_map, quoted, select, transact
-from hipwan_agent._ovs.tools import run
-from hipwan_channel import Datapath
+from hipwan_agent._ovs.database import Command, Row, as_list, as_map, quoted, select, transact
+from hipwan_agent._ovs.tools import run, run_dir
 
 BRIDGE = "hipwan0"
+CONTROLLER_KEY = "hipwan-controller"
+"""In the external_ids of Open vSwitch, where it outlives the bridge: the controller that was last named."""
 
-_COLUMNS = ("name", "type", "options", "ofport_request", "bfd", "mac", "mtu_request", "error")
+# What the agent never sets, and would keep frames from a port.
+_INTERFACE_CURBS = ("ingress_policing_rate", "ingress_policing_kpkts_rate")
+_PORT_CURBS = ("protected", "qos")
+_OPENFLOW_CURBS = ("NO_RECV", "NO_FWD")
+_PORT_CONFIG = re.compile(r"(?m)^ (\d+)\(.*\n +config: +(.*)")
+
+WATCHED = {
+    "Port": ("name", *_PORT_CURBS),
+    "Interface": (
+        *("name", "type", "options", "ofport_request", "bfd", "mac", "mtu_request", "error"),
+        *_INTERFACE_CURBS,
+    ),
+}
+"""The columns that describe a port."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,7 @@ class Attachment:
     bfd: Mapping[str, str] = field(default_factory=dict)
     mac: str | None = None
     mtu: int | None = None
+    curbs: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,25 +54,13 @@ class Attached:
     """The bridge of each port that is not ours."""
 
 
-async def create(home: Home, datapath: Datapath, datapath_id: int) -> None:
-    """Make the bridge if it is missing. It forwards nothing without flows, and keeps those that it has."""
-    # Flows must see a second VLAN tag, which is also how the engine is told a frame's label.
-    # A cached flow learns late, so one that has fallen idle must not linger until its host returns.
-    tuning = ["other_config:vlan-limit=2", "other_config:max-idle=1000"]
-    if datapath is Datapath.USERSPACE:
-        # Without it, ping passes and TCP does not. It is read when a port is opened, so it goes first.
-        tuning.append("other_config:userspace-tso-enable=true")
-    await transact(["set", "Open_vSwitch", ".", *tuning])
-    await transact(
-        ["set-ssl", str(home.tls_key), str(home.certificate), str(home.ca)],
-        ["--may-exist", "add-br", BRIDGE],
-        [
-            *("set", "Bridge", BRIDGE, "fail_mode=secure", "protocols=OpenFlow10,OpenFlow13,OpenFlow14"),
-            f"datapath_type={'system' if datapath is Datapath.KERNEL else 'netdev'}",
-            f"other_config:datapath-id={quoted(f'{datapath_id:016x}')}",
-            "other_config:disable-in-band=true",
-        ],
-    )
+def life() -> tuple[int, int] | None:
+    """Changes when ovs-vswitchd starts, or makes the bridge anew. Either way it then has no flows."""
+    try:
+        socket = (run_dir() / f"{BRIDGE}.mgmt").stat()
+    except OSError:
+        return None
+    return socket.st_ino, socket.st_ctime_ns
 
 
 def target_of(address: IPv4Address | IPv6Address, port: int) -> str:
@@ -66,14 +69,20 @@ def target_of(address: IPv4Address | IPv6Address, port: int) -> str:
 
 async def point_at(target: str, *, metered: bool) -> None:
     """Name the OpenFlow controller, in one step: both the first and the loss of the last wipe the flows."""
+    await transact(*pointing_at(target, metered=metered))
+
+
+def pointing_at(target: str, *, metered: bool) -> list[Command]:
     # The back-off is also all the time that Open vSwitch allows for a TLS handshake. Between a slow switch
     # and a busy controller, 4 s can run out at every attempt.
     probe_ms, backoff_ms = (300_000, 60_000) if metered else (5000, 8000)
     settings = (f"target={quoted(target)}", "connection_mode=out-of-band", f"inactivity_probe={probe_ms}")
-    await transact(
+    note = json.dumps({"target": target, "metered": metered})
+    return [
         ["--id=@c", "create", "Controller", *settings, f"max_backoff={backoff_ms}"],
         ["set", "Bridge", BRIDGE, "controller=@c"],
-    )
+        ["set", "Open_vSwitch", ".", f"external_ids:{CONTROLLER_KEY}={quoted(note)}"],
+    ]
 
 
 async def reconnect() -> None:
@@ -81,32 +90,44 @@ async def reconnect() -> None:
 
 
 async def attached() -> Attached:
+    # An answer also shows that an ovs-vswitchd which has just started has opened its ports.
+    flags = dict(_PORT_CONFIG.findall(await run("ovs-ofctl", "-OOpenFlow14", "dump-ports-desc", BRIDGE)))
     bridges, ports, interfaces = await select(
-        Bridge=("name", "ports"), Port=("_uuid", "name"), Interface=_COLUMNS
+        Bridge=("name", "ports"),
+        Port=("_uuid", *WATCHED["Port"]),
+        Interface=("ofport", *WATCHED["Interface"]),
     )
-    names = {port["_uuid"]: port["name"] for port in ports}
-    owners = {names[uuid]: bridge["name"] for bridge in bridges for uuid in _as_list(bridge["ports"])}
-    own = [row for row in interfaces if owners.get(row["name"]) == BRIDGE and row["name"] != BRIDGE]
+    by_uuid, by_name = {row["_uuid"]: row for row in ports}, {row["name"]: row for row in interfaces}
+    owners = {
+        by_uuid[uuid]["name"]: bridge["name"] for bridge in bridges for uuid in as_list(bridge["ports"])
+    }
+    own = {
+        port["name"]: _attachment(port, by_name.get(port["name"]), flags)
+        for port in ports
+        if owners.get(port["name"]) == BRIDGE and port["name"] != BRIDGE
+    }
     return Attached(
-        own={row["name"]: _attachment(row) for row in own},
-        errors={row["name"]: row["error"] for row in own if row["error"]},
-        foreign={row["name"]: owners.get(row["name"], "a bond") for row in interfaces if row not in own},
+        own=own,
+        errors={name: row["error"] for name, row in by_name.items() if name in own and row["error"]},
+        foreign={name: owners.get(name, "a bond") for name in by_name if name not in own},
     )
 
 
-async def attach_exactly(wanted: Sequence[Attachment], present: Attached) -> bool:
-    """Add, change and remove ports, and say whether any had to be. Those that are right are not touched."""
-    same = (port for port in wanted if port.name in present.own and port.name not in present.errors)
+def steps_towards(
+    wanted: Sequence[Attachment], present: Attached, renew: Collection[str]
+) -> list[list[Command]]:
+    """The transactions that add, change and remove ports. Those that are right are not touched."""
+    broken = {*present.errors, *renew}
+    same = (port for port in wanted if port.name in present.own and port.name not in broken)
     stay = {port.name: port for port in same if replace(present.own[port.name], bfd=port.bfd) == port}
     # A port that is wrong or broken is made anew, and in a separate step, or Open vSwitch sees no change.
-    removals: list[Command] = [["del-port", BRIDGE, name] for name in present.own if name not in stay]
+    removals: list[Command] = [
+        ["--if-exists", "del-port", BRIDGE, name] for name in present.own if name not in stay
+    ]
     changes = [command for port in wanted if port.name not in stay for command in _add(port)]
     retimed = (port for name, port in stay.items() if present.own[name] != port)
     changes += (["set", "Interface", port.name, f"bfd={as_map(port.bfd)}"] for port in retimed)
-    for commands in (removals, changes):
-        if commands:
-            await transact(*commands)
-    return bool(removals or changes)
+    return [commands for commands in (removals, changes) if commands]
 
 
 def _add(port: Attachment) -> tuple[Command, Command]:
@@ -117,10 +138,11 @@ def _add(port: Attachment) -> tuple[Command, Command]:
     return ["add-port", BRIDGE, port.name], ["set", "Interface", port.name, *columns]
 
 
-def _attachment(row: Row) -> Attachment:
+def _attachment(port: Row, row: Row | None, flags: Mapping[str, str]) -> Attachment:
+    if row is None:
+        return Attachment(port["name"], 0, "bond")
+    curbs = [column for column in _PORT_CURBS if port[column]]
+    curbs += (column for column in _INTERFACE_CURBS if row[column])
+    curbs += (flag for flag in _OPENFLOW_CURBS if flag in flags.get(str(row["ofport"]), ""))
     wiring = (row["name"], row["ofport_request"] or 0, row["type"], row["options"], row["bfd"])
-    return Attachment(*wiring, mac=row["mac"] or None, mtu=row["mtu_request"] or None)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    return Attachment(*wiring, mac=row["mac"] or None, mtu=row["mtu_request"] or None, curbs=", ".join(curbs))

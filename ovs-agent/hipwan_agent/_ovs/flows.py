@@ -43,27 +43,43 @@ class Entry:
     """Like `age`, in whole seconds, but from when it was last learned again."""
 
 
+@dataclass(frozen=True)
+class Listing:
+    """The controller's flows and meters, as ovs-ofctl writes them."""
+
+    flows: tuple[str, ...]
+    meters: tuple[str, ...]
+
+
 async def read_planned() -> tuple[str, ...]:
-    """The controller's flows, as ovs-ofctl writes them."""
     listing = await _ofctl("--no-stats", "--no-names", "dump-flows", BRIDGE, _PLANNED)
     return tuple(sorted(line.strip() for line in listing.splitlines()))
 
 
-def cache_of_planned() -> ListingCache[tuple[str, ...]]:
-    return ListingCache(read_planned, 0, LOCAL_COOKIE)
+async def read_listing() -> Listing:
+    return Listing(await read_planned(), await _read_meters())
 
 
-async def read_meters() -> tuple[str, ...]:
-    listing = re.sub(r"(?m)^OFPST.*$", "", await _ofctl("dump-meters", BRIDGE))
-    return tuple(sorted(" ".join(text.split()) for text in re.split(r"(?=meter=)", listing) if text.strip()))
+def cache_of_planned() -> ListingCache[Listing]:
+    return ListingCache(read_listing, 0, LOCAL_COOKIE, meters=True)
 
 
-async def restore(planned: Iterable[str], meters: Iterable[str]) -> None:
-    for meter in meters:
+async def restore(wanted: Listing, found: Listing) -> None:
+    def numbers(listing: Listing) -> set[str]:
+        return {meter.partition(" ")[0] for meter in listing.meters}
+
+    for meter in sorted(set(wanted.meters) - set(found.meters)):
         with suppress(OvsError):
             await _ofctl("add-meter", BRIDGE, meter)
         await _ofctl("mod-meter", BRIDGE, meter)
-    await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in planned)])
+    await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in wanted.flows)])
+    for number in numbers(found) - numbers(wanted):
+        await _ofctl("del-meter", BRIDGE, number)
+
+
+async def _read_meters() -> tuple[str, ...]:
+    listing = re.sub(r"(?m)^OFPST.*$", "", await _ofctl("dump-meters", BRIDGE))
+    return tuple(sorted(" ".join(text.split()) for text in re.split(r"(?=meter=)", listing) if text.strip()))
 
 
 def cache_of_watched() -> ListingCache[list[Entry]]:

@@ -7,7 +7,7 @@ flows in OpenFlow 1.3, only to compare the bytes, takes a small part of that.
 import asyncio
 import hashlib
 import struct
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from hipwan_agent._ovs.bridge import BRIDGE
@@ -20,18 +20,22 @@ _VERSION = 4
 _HELLO, _MULTIPART_REQUEST, _MULTIPART_REPLY = 0, 18, 19
 _HEADER = struct.Struct("!BBHI")
 _MULTIPART = struct.Struct("!HH4x")
-_FLOWS, _MORE = 1, 1
+_FLOWS, _METERS, _MORE = 1, 10, 1
 # Table, port, group, cookie, its mask, and an empty match.
 _SELECTION = struct.Struct("!B3xII4xQQHH4x")
 _ALL_TABLES, _ANY, _OXM = 0xFF, 0xFFFFFFFF, 1
 
 
 class ListingCache(Generic[_Listing]):
-    """`read` lists the flows that have this cookie. What it says of their counters and ages goes stale."""
+    """`read` lists the flows that have this cookie, and perhaps the meters. Counters and ages go stale."""
 
-    def __init__(self, read: Callable[[], Awaitable[_Listing]], cookie: int, mask: int) -> None:
+    def __init__(
+        self, read: Callable[[], Awaitable[_Listing]], cookie: int, mask: int, *, meters: bool = False
+    ) -> None:
         self._read = read
-        self._selection = _SELECTION.pack(_ALL_TABLES, _ANY, _ANY, cookie, mask, _OXM, 4)
+        self._requests = {_FLOWS: _SELECTION.pack(_ALL_TABLES, _ANY, _ANY, cookie, mask, _OXM, 4)}
+        if meters:
+            self._requests[_METERS] = struct.pack("!I4x", _ANY)
         self._kept: tuple[bytes, _Listing] | None = None
 
     async def read(self) -> _Listing:
@@ -49,27 +53,31 @@ class ListingCache(Generic[_Listing]):
         """None if the bridge does not answer as expected, for which ovs-ofctl has the better words."""
         try:
             async with asyncio.timeout(_PATIENCE):
-                return hashlib.sha256(b"".join(sorted(await _dump(self._selection)))).digest()
+                return hashlib.sha256(b"".join(sorted(await _dump(self._requests)))).digest()
         except (OSError, EOFError, ValueError, struct.error):
             return None
 
 
-async def _dump(selection: bytes) -> list[bytes]:
+async def _dump(requests: Mapping[int, bytes]) -> list[bytes]:
     reader, writer = await asyncio.open_unix_connection(run_dir() / f"{BRIDGE}.mgmt")
     try:
-        request = _MULTIPART.pack(_FLOWS, 0) + selection
         writer.write(_HEADER.pack(_VERSION, _HELLO, _HEADER.size, 0))
-        writer.write(_HEADER.pack(_VERSION, _MULTIPART_REQUEST, _HEADER.size + len(request), 1) + request)
+        for subject, selection in requests.items():
+            request = _MULTIPART.pack(subject, 0) + selection
+            writer.write(_HEADER.pack(_VERSION, _MULTIPART_REQUEST, _HEADER.size + len(request), 1) + request)
         found: list[bytes] = []
-        while True:
+        awaited = set(requests)
+        while awaited:
             _, kind, length, _ = _HEADER.unpack(await reader.readexactly(_HEADER.size))
             body = await reader.readexactly(length - _HEADER.size)
             if kind == _MULTIPART_REPLY:
-                found += _without_counters(body[_MULTIPART.size :])
-                if not _MULTIPART.unpack_from(body)[1] & _MORE:
-                    return found
+                (subject, flags), entries = _MULTIPART.unpack_from(body), body[_MULTIPART.size :]
+                found += _without_counters(entries) if subject == _FLOWS else [entries]
+                if not flags & _MORE:
+                    awaited.discard(subject)
             elif kind != _HELLO:
                 raise ValueError(f"OpenFlow message {kind}")
+        return found
     finally:
         writer.close()
 

@@ -1,6 +1,7 @@
 """The kernel's IPsec databases, over netlink. Nothing here knows about peers, VXLAN or HIP."""
 
 from hipwan_agent._xfrm.client import Xfrm, exempt_from_policies, statistics
+from hipwan_agent._xfrm.flushes import Flushes
 from hipwan_agent._xfrm.mappings import Mappings
 from hipwan_agent._xfrm.records import (
     Aead,
@@ -18,6 +19,7 @@ __all__ = [
     "Aead",
     "Direction",
     "EncryptThenMac",
+    "Flushes",
     "Mappings",
     "Policy",
     "Sa",
