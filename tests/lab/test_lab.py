@@ -189,6 +189,7 @@ def test_exec_passes_on_output_exit_status_and_signals(far_apart):
         (("rebind", "ohio"), "not a NAT router; the lab has home, office"),
         (("unplug", "ohio/wan0"), 'no LAN port "ohio/wan0"'),
         (("plug", "ohio/lan1", "idaho/lan2"), "no cable joins"),
+        (("fail", "ohio/wan0"), "set lab.wan.routing to ospf"),
         (("up", DEMO), "already up"),
     ],
 )

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote
 
-from hipwan_lab import _power, _rest
+from hipwan_lab import _ospf, _power, _rest
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Folder, Lab, search_path
 from hipwan_lab._layout import CONTROLLER, WEB_PORT, Layout
@@ -34,6 +34,8 @@ def build(
 ) -> Lab:
     """Return once traffic flows. A lab that fails on the way is removed."""
     require(_PACKAGES)
+    if layout.ospf_switches:
+        _ospf.require()
     name = folder.path.name
     with folder.locked() as ours:
         if not ours:
@@ -107,6 +109,7 @@ def _install(lab: Lab, filename: str, intent: bytes) -> list[str]:
     with ThreadPoolExecutor(2 * (os.cpu_count() or 1)) as pool:
         list(pool.map(lambda node: _power.power_up(lab, node), nodes))
         _power.await_controller(lab)
+        _power.wait_for(lambda: _ospf.unconverged(lab))
         _rest.call(lab, "PUT", f"intent?filename={quote(filename)}", intent)
         switches = [switch["name"] for switch in _rest.call(lab, "GET", "status")["switches"]]
         list(pool.map(lambda switch: enrol(lab, switch), switches))

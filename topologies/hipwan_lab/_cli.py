@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hipwan_lab import _cuts, _hindrances, _plugs
+from hipwan_lab import _cuts, _hindrances, _plugs, _wan_links
 from hipwan_lab._bench.cli import bench
+from hipwan_lab._chaos.cli import chaos
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import FILTERS, IP_VERSIONS, Kind
@@ -48,6 +49,7 @@ def main() -> None:
 
 
 main.add_command(bench)
+main.add_command(chaos)
 
 
 @main.command()
@@ -125,6 +127,27 @@ def heal(a: str, b: str | None, as_json: bool) -> None:
     """Undo every cut of A, or only those between A and B."""
     _cuts.heal(Lab(lab_folder()), a, b)
     report(as_json, f"No cut is left between {a} and {b or 'the WAN'}.", healed=[a, b] if b else [a])
+
+
+@main.command()
+@click.argument("link")
+@click.option("--silent", is_flag=True, help="Keep the carrier, and drop every packet.")
+@json_option
+def fail(link: str, silent: bool, as_json: bool) -> None:
+    """Fail LINK, such as ohio/wan0, in a WAN with OSPF. Both ends lose their carrier."""
+    _wan_links.fail(Lab(lab_folder()), link, silent=silent)
+    report(
+        as_json, f"{link} {'drops every packet' if silent else 'has no carrier'}.", failed=link, silent=silent
+    )
+
+
+@main.command()
+@click.argument("link")
+@json_option
+def restore(link: str, as_json: bool) -> None:
+    """Make a failed LINK work again."""
+    _wan_links.restore(Lab(lab_folder()), link)
+    report(as_json, f"{link} works.", restored=link)
 
 
 @main.command()

@@ -2,18 +2,17 @@
 
 import re
 import secrets
-import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from hipwan_hip import HIP_PORT
-from hipwan_lab import _power
+from hipwan_lab import _tcpdump
 from hipwan_lab._conversations import Conversation
 from hipwan_lab._error import LabError
 from hipwan_lab._iperf import IPERF_PORT, throughput
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import CONTROLLER, DELAY_LINE, NARROW_EXIT, WAN
+from hipwan_lab._layout import CONTROLLER, WAN
 
 PACKAGES = {"tcpdump": "tcpdump", "ping": "iputils-ping", "iperf3": "iperf3"}
 
@@ -36,30 +35,7 @@ class Findings:
 
 
 def start_capture(lab: Lab) -> None:
-    options = [
-        "-i",
-        "any",
-        "-Q",
-        "in",
-        "-Z",
-        "root",
-        "-B",
-        "65536",
-        "--immediate-mode",
-        "-w",
-        str(_capture(lab)),
-    ]
-    # A packet comes in once more out of the delay line, and out of a narrow link.
-    loops = [DELAY_LINE] * bool(lab.layout.delay_us) + [NARROW_EXIT] * bool(lab.layout.narrows)
-    if indices := [lab.run(WAN, ["ip", "-o", "link", "show", loop]).partition(":")[0] for loop in loops]:
-        options.append(" and ".join(f"not ifindex {index}" for index in indices))
-    log = lab.spawn(WAN, ["tcpdump", *options], "tcpdump.log")
-
-    def starting() -> str | None:
-        _power.check_running(lab, WAN, "tcpdump", log.name)
-        return None if "listening" in log.read_text() else "tcpdump has not started"
-
-    _power.wait_for(starting)
+    _tcpdump.start(lab, _capture(lab), "--immediate-mode")
 
 
 def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None]) -> Findings:
@@ -68,7 +44,7 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
     say("Hosts at different sites:")
     for talk in talks:
         say(f"  {talk.client.host} -> {talk.server.host:<12} {_converse(lab, talk, marker)}")
-    _power.end_program(lab, WAN, str(_capture(lab)), signal.SIGTERM)
+    _tcpdump.stop(lab, _capture(lab))
 
     controller = " or ".join(f"host {address}" for address in lab.layout.node(CONTROLLER).addresses)
     filters = {
@@ -76,6 +52,9 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
         "HIP": f"{_tunnels(lab)} and {_MARKED_AS_HIP}",
         "TLS": f"tcp and ({controller})",
     }
+    if lab.layout.ospf_switches:
+        # IGMP is how its routers join their groups.
+        filters["OSPF"] = "ip proto 89 or igmp"
     filters["other"] = (
         f"(ip or ip6) and not ({') and not ('.join([*filters.values(), _NEIGHBOUR_DISCOVERY, _TOO_BIG])})"
     )
@@ -90,6 +69,8 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
         say(f"    {initiator} -> {responder}")
     say(f"  {counts['ESP']} ESP packets between the sites")
     say(f"  {counts['TLS']} TLS packets to and from the controller")
+    if "OSPF" in counts:
+        say(f"  {counts['OSPF']} OSPF packets between the switches and the WAN's router")
     say(f"  {counts['other']} other IP packets")
     if leaked or counts["other"] or not counts["ESP"]:
         raise LabError("the hosts' traffic did not cross the WAN in ESP alone; please report this as a bug")

@@ -8,7 +8,7 @@ Every uplink is a cable of its own to a router, and `wan` has no route beyond th
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hipwan_controller.intent import Intent
 from hipwan_lab._gateways import default_routes
@@ -16,6 +16,7 @@ from hipwan_lab._layout import (
     CONSOLE_ADDRESS,
     CONTROLLER,
     GATEWAY_NUMBER,
+    SECOND_UPLINK,
     SUPERVISOR,
     UPLINK,
     WAN,
@@ -56,13 +57,14 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
         box = drawing.add_site(switch.name, Kind.SWITCH, behind.get(switch.name, WAN))
         if switch.endpoint:
             box.endpoint = Endpoint(host=switch.endpoint.host, port=switch.endpoint.port)
+    drawing.add_second_links(switch for switch in intent.switches if SECOND_UPLINK in lab.uplinks(switch))
     for name in bystanders:
         drawing.add_site(name, Kind.ROUTER, WAN)
 
     cabled = [end for cable in lab.cables for end in cable]
     lans: dict[Plug, dict[str, Host]] = defaultdict(dict, {end: {} for end in cabled})
     for port in (port for network in intent.networks.values() for port in network.ports):
-        if port.interface != UPLINK:
+        if port.interface not in lab.uplinks(port.switch):
             lans[Plug(node=port.switch, interface=port.interface)] = {}
     for name, host in lab.hosts.items():
         lans[Plug(node=host.switch, interface=host.interface)][name] = host
@@ -108,6 +110,16 @@ class _Drawing:
             Cable(a=Plug(node=name, interface=UPLINK), b=Plug(node=router, interface=downlink))
         )
         return self.boxes[name]
+
+    def add_second_links(self, switches: Iterable[str]) -> None:
+        for switch in switches:
+            box = self.boxes[switch]
+            assert box.uplink
+            box.uplink = replace(box.uplink, ospf=True)
+            downlink = f"alt-{switch}" if len(switch) <= 11 else f"alt{box.uplink.number}"
+            self.cables.append(
+                Cable(a=Plug(node=switch, interface=SECOND_UPLINK), b=Plug(node=WAN, interface=downlink))
+            )
 
     def add_lan(self, port: Plug, hosts: dict[str, Host], *, cabled: bool) -> None:
         plugs = []

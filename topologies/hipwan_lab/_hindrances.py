@@ -87,7 +87,7 @@ def _rules(layout: Layout, version: int) -> Iterator[str]:
     for each in layout.narrows:
         priority = min(_NARROWEST_FIRST + mtus.index(each.mtu), _BEYOND - 1)
         own = (f"to {address}" for address in layout.node(each.site).addresses if address.version == version)
-        for selector in (f"iif {layout.downlink(each.site)}", *own):
+        for selector in (*(f"iif {link}" for link in layout.links(each.site).values()), *own):
             yield f"priority {priority} {selector} lookup {each.mtu}"
 
 

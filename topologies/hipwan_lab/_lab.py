@@ -182,6 +182,8 @@ class Lab:
         """Points Open vSwitch's tools and our own commands at the node's disk."""
         disk, kind = self.disk(node), self.layout.node(node).kind
         environment = {**os.environ, "PATH": search_path()}
+        if self.layout.ospf_switches:
+            environment["VTYSH_HISTFILE"] = str(disk / "vtysh-history")
         if kind is Kind.SWITCH:
             environment |= {"OVS_RUNDIR": str(disk / "run"), "HIPWAN_AGENT_RUN": str(disk / "run")}
             environment |= dict.fromkeys(("OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"), str(disk))

@@ -50,6 +50,8 @@ class Uplink:
     """The last byte of its addresses."""
     versions: tuple[int, ...]
     interface: str = UPLINK
+    ospf: bool = False
+    """Both uplinks are in use, and the addresses are on the loopback."""
 
     @property
     def addresses(self) -> tuple[Address, ...]:
@@ -148,10 +150,19 @@ class Layout:
             raise LabError(f"{name} has no uplink; name a switch, a NAT router or the controller")
         return uplink
 
+    @property
+    def ospf_switches(self) -> list[str]:
+        return [node.name for node in self.nodes if node.uplink and node.uplink.ospf]
+
+    def links(self, name: str) -> dict[str, str]:
+        """For each uplink that a node has in use, the interface of its router at which that ends."""
+        uplink = self.uplink(name)
+        ends = {cable.a.interface: cable.b.interface for cable in self.cables if cable.a.node == name}
+        return {own: ends[own] for own in ((UPLINK, SECOND_UPLINK) if uplink.ospf else (uplink.interface,))}
+
     def downlink(self, name: str) -> str:
         """The interface of its router at which a node's uplink ends."""
-        plug = Plug(node=name, interface=self.uplink(name).interface)
-        return next(cable.b.interface for cable in self.cables if cable.a == plug)
+        return self.links(name)[self.uplink(name).interface]
 
     def public_addresses(self, name: str) -> tuple[Address, ...]:
         """A node's addresses as the WAN sees them."""

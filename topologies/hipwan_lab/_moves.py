@@ -20,6 +20,10 @@ def move(lab: Lab, switch: str, *, uplink: bool = False, ip: int | str | None = 
         if before.node(switch).kind is not Kind.SWITCH:
             remedy = f"try `hipwan-lab rebind {switch} --address`" if before.node(switch).nat else "name one"
             raise LabError(f"{switch} is not a switch; {remedy}")
+        if before.uplink(switch).ospf:
+            raise LabError(
+                f"{switch} sends from its loopback, whose address stays; try `hipwan-lab fail {switch}/wan0`"
+            )
         if uplink:
             after = on_other_uplink(after, switch)
         if uplink or ip is None:

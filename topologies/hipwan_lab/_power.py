@@ -3,10 +3,10 @@
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hipwan_lab import _hindrances, _open_vswitch, _rest, _translation, _uplinks
+from hipwan_lab import _hindrances, _open_vswitch, _ospf, _rest, _translation, _uplinks
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Kind, Layout, Node
@@ -74,6 +74,7 @@ def power_up(lab: Lab, node: Node) -> None:
         )
     lab.ip(node.name, [*node.setup, *node.default_routes, *_uplinks.connect(layout, node.name)])
     translate(lab, layout, node.name)
+    _ospf.start(lab, node.name)
     if node.name == WAN and layout.delay_us:
         _start_delay_line(lab, layout)
     if node.name == WAN:
@@ -107,8 +108,9 @@ def start_controller(lab: Lab) -> None:
     lab.spawn(CONTROLLER, ["hipwan", "serve", *options], "controller.log")
 
 
-def start_agent(lab: Lab, switch: str) -> None:
-    lab.spawn(switch, ["hipwan-agent", "run", "--datapath", lab.layout.node(switch).datapath], "agent.log")
+def start_agent(lab: Lab, switch: str, wrapper: Sequence[str] = ()) -> None:
+    command = ["hipwan-agent", "run", "--datapath", lab.layout.node(switch).datapath]
+    lab.spawn(switch, [*wrapper, *command], "agent.log")
 
 
 def await_controller(lab: Lab) -> None:

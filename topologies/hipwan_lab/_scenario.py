@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from hipwan_controller.intent import Intent, Role, parse_intent, read_document
-from hipwan_lab._layout import CONTROLLER, IP_VERSIONS, LEAST_MTU, UPLINK, WAN, Endpoint, Plug
+from hipwan_lab._layout import CONTROLLER, IP_VERSIONS, LEAST_MTU, SECOND_UPLINK, UPLINK, WAN, Endpoint, Plug
 
 _MOST_SITES = 250
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
@@ -86,6 +86,7 @@ class Wan(_Section):
     delay: Annotated[int, PlainValidator(_microseconds)] = 0
     """One way, in microseconds."""
     ip: Annotated[tuple[int, ...], PlainValidator(_versions)] = (4,)
+    routing: Literal["static", "ospf"] = "static"
 
 
 class NatRouter(_Section):
@@ -99,6 +100,11 @@ class LabSection(_Section):
     wan: Wan = Wan()
     datapath: dict[str, Literal["kernel", "userspace"]] = {}
     cables: list[Annotated[tuple[Plug, Plug], PlainValidator(_cable)]] = []
+
+    def uplinks(self, switch: str) -> tuple[str, ...]:
+        """The interfaces of a switch that are cabled to the WAN from the start."""
+        hidden = any(switch in nat.switches for nat in self.nat.values())
+        return (UPLINK, SECOND_UPLINK) if self.wan.routing == "ospf" and not hidden else (UPLINK,)
 
 
 @dataclass(frozen=True)
@@ -126,8 +132,12 @@ def _undefined(switch: str, intent: Intent) -> str:
     )
 
 
-def _is_lan(interface: str) -> bool:
-    return interface not in (UPLINK, "lo") and bool(_NAME.fullmatch(interface)) and len(interface) <= 15
+def _is_lan(switch: str, interface: str, lab: LabSection) -> bool:
+    return (
+        interface not in (*lab.uplinks(switch), "lo")
+        and bool(_NAME.fullmatch(interface))
+        and len(interface) <= 15
+    )
 
 
 def _check_names(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
@@ -149,7 +159,7 @@ def _check_hosts(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
     for name, host in lab.hosts.items():
         if host.switch not in intent.switches:
             yield ("lab", "hosts", name, "switch"), _undefined(host.switch, intent)
-        elif not _is_lan(host.interface):
+        elif not _is_lan(host.switch, host.interface, lab):
             yield ("lab", "hosts", name, "interface"), f'a host cannot plug into "{host.interface}"; try lan0'
     for switch in lab.datapath.keys() - intent.switches.keys():
         yield ("lab", "datapath", switch), _undefined(switch, intent)
@@ -162,7 +172,7 @@ def _check_cables(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
         for end in (a, b):
             if end.node not in intent.switches:
                 yield path, _undefined(end.node, intent)
-            elif not _is_lan(end.interface):
+            elif not _is_lan(end.node, end.interface, lab):
                 yield path, f'a cable cannot plug into "{end.interface}"; try lan0'
         if b in joined.get(a, {a}):
             yield path, f"{a} and {b} are one LAN already, and dumb switches in a ring storm; drop this cable"
@@ -176,6 +186,8 @@ def _check_wan(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
             ("switches",),
             f"a lab holds {_MOST_SITES} switches and NAT routers at most; try a part of the network",
         )
+    if lab.wan.routing == "ospf" and lab.wan.ip != (4,):
+        yield ("lab", "wan", "ip"), "the lab's OSPF routes only IPv4; leave out ip, or routing"
     hidden: set[str] = set()
     for router, nat in lab.nat.items():
         for index, name in enumerate(nat.switches):

@@ -11,9 +11,10 @@ _LAST_RESORT = 9999
 def connect(layout: Layout, name: str) -> list[str]:
     """For a node that has just been powered: its own uplink, and its end of the uplinks of others."""
     own = layout.node(name).uplink
-    commands = _take(own, own.addresses, layout.mtu) if own else []
+    commands = _take(own, own.addresses, layout.mtu) if own and not own.ospf else []
     for client in layout.behind(name):
-        commands += serve(layout, client.name)
+        if not layout.uplink(client.name).ospf:
+            commands += serve(layout, client.name)
     return commands
 
 
