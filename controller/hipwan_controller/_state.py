@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv6Address
 
-from hipwan_channel import MANAGEMENT_OFPORT, Datapath, DropCounters
+from hipwan_channel import MANAGEMENT_OFPORT, Basis, Datapath, DropCounters
 from hipwan_controller.intent import Intent, Port
 from hipwan_hip import PublicIdentity
 
@@ -36,6 +36,34 @@ class Enrolment:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Lineage:
+    """The changes that a store has been through, each known by its time in microseconds."""
+
+    revision: int
+    revised_us: Mapping[int, int]
+    changed_us: int
+    """The last of `changes_us`, or 0."""
+    changes_us: frozenset[int]
+    """Those that plans depend on and that make no revision."""
+    remembers_from_us: int
+    """Earlier ones have left the audit log."""
+    revoked: frozenset[IPv6Address]
+    last_entry: int
+    """How far the audit log has been read."""
+
+    @property
+    def basis(self) -> Basis:
+        revised_us = self.revised_us[self.revision]
+        return Basis(revision=self.revision, revised_us=revised_us, changed_us=self.changed_us)
+
+    def knows(self, basis: Basis) -> bool:
+        changed_us = basis.changed_us
+        return self.revised_us.get(basis.revision) == basis.revised_us and (
+            changed_us in self.changes_us or changed_us < max(self.remembers_from_us, 1)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Desired:
     """All that the store knows and the switches must follow."""
 
@@ -51,6 +79,8 @@ class Desired:
     """Each network's key for loop probes is derived from this."""
     controllers: tuple[str, ...] = ()
     """The names and addresses at which switches reach this controller and its standbys."""
+    lineage: Lineage | None = field(default=None, compare=False, repr=False)
+    """No plan depends on it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +105,7 @@ class Sighting:
     software: str
     drops: DropCounters
     active_hub: str | None = None
+    held: bool = False
 
 
 class TunnelState(StrEnum):

@@ -24,6 +24,9 @@ class SwitchStatus(BaseModel):
     revoked: bool = Field(description="Its identity was revoked, and it has not enrolled with a new one.")
     hit: IPv6Address | None = Field(description="Null before enrolment.")
     online: bool = False
+    held: bool = Field(
+        default=False, description="It is left to run a plan that the store does not know, until released."
+    )
     last_seen: datetime | None = Field(
         default=None, description="Null, like all that follows, if never seen."
     )
@@ -76,6 +79,7 @@ def _switch_status(
     )
     if seen and enrolment:
         status.online = seen.online
+        status.held = seen.held
         status.active_hub = seen.active_hub if seen.online else None
         status.last_seen = seen.last_seen
         status.address = seen.address

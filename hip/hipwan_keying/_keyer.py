@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Iterable, Sequence
 
 from hipwan_channel import (
@@ -43,9 +42,11 @@ from hipwan_hip import (
     Send,
     State,
 )
+from hipwan_keying._generations import Generations
 from hipwan_keying._terms import policy_of
 
 _log = logging.getLogger(__name__)
+_GENERATIONS = Generations()
 
 # The one refusal that an initiator cannot foresee from the R1.
 _BLOCKED = "BLOCKED_BY_POLICY"
@@ -66,7 +67,7 @@ class Keyer:
             identity,
             accepts=lambda peer: peer in self._peers,
             policy=self._policy,
-            first_generation=int(time.time()),
+            first_generation=_GENERATIONS.first(),
         )
         for running in grant.sas:
             self._host.adopt(Hit(running.peer), running.inbound, running.outbound)

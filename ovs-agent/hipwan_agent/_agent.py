@@ -13,7 +13,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import NoReturn
 
-from hipwan_agent import _status
+from hipwan_agent import _openflow_link, _status
 from hipwan_agent._backends.interface import Backend, BackendError, InstalledSa
 from hipwan_agent._desk import Desk
 from hipwan_agent._dialling import Call, Dialler
@@ -26,9 +26,11 @@ from hipwan_channel import (
     VERSION,
     ChannelError,
     Commit,
+    Complaint,
     Configure,
     Configured,
     Connection,
+    Controllers,
     Heartbeat,
     Hello,
     Keying,
@@ -46,6 +48,9 @@ _log = logging.getLogger(__name__)
 
 _RESTART_PAUSE = 1.0
 _LOCAL_FAULTS = (BackendError, OvsError, OSError)
+_HELD = Complaint(
+    kind="held", message="the controller's store does not know this switch's plan; see `hipwan status` there"
+)
 
 
 class Agent:
@@ -60,6 +65,7 @@ class Agent:
         self._controller: Connection | None = None
         self._reported: Report | None = None
         self._revision: int | None = None
+        self._has_lost_basis = False
         self._changed = asyncio.Event()
 
     async def run(self) -> NoReturn:
@@ -86,11 +92,13 @@ class Agent:
         self._revision = None
         self._switch = Switch(self._home, self._membership, self._identity, self._backend, self._changed.set)
         await self._switch.start()
+        standing = self._switch.keeper.standing
+        await _openflow_link.label(standing.machine)
         self._dialler.metered = self._is_metered
         _log.info("running as %s on the %s back end", self._membership.name, self._backend.datapath)
         async with asyncio.TaskGroup() as tasks:
             self._switch.run(tasks)
-            tasks.create_task(self._dialler.keep_calling(self._converse))
+            tasks.create_task(self._dialler.keep_calling(standing, self._hello, self._converse))
             tasks.create_task(self._keep_reporting())
             await self._backend.lost()
             raise BackendError("the process that holds the data path has died")
@@ -99,30 +107,24 @@ class Agent:
     def _is_metered(self) -> bool:
         return bool(self._switch.wiring and self._switch.wiring.metered)
 
-    async def _converse(self, call: Call) -> NoReturn:
-        connection = call.connection
-        connection.send(self._hello(call))
-        match await connection.from_controller():
-            case Welcome(openflow_port=port):
-                self._dialler.welcomed()
-            case Refusal(reason=reason):
-                raise ChannelError(f"refused: {reason}")
-            case _:
-                raise ChannelError("the controller sent no welcome")
+    async def _converse(self, call: Call, welcome: Welcome) -> NoReturn:
+        connection, custody = call.connection, self._switch.keeper.custody
+        custody.is_held = self._has_lost_basis = welcome.held
+        if welcome.held:
+            # Its number would pass for that of another revision, and no wiring may come to set the pace.
+            self._revision, connection.metered = None, self._is_metered
         _log.info("connected to the controller at %s", call.remote)
         self._switch.note_controller_at(call.remote)
-        target = bridge.target_of(call.remote, port)
+        target = bridge.target_of(call.remote, welcome.openflow_port)
         desk = Desk(self._switch, self._backend, connection)
         try:
             self._set_controller(call)
-            await bridge.point_at(target, metered=self._is_metered)
-            if self._is_metered:
-                # Open vSwitch would take minutes to notice that its old connection is dead, or to try again.
-                await bridge.reconnect()
+            await _openflow_link.follow(target, metered=self._is_metered)
             while True:
                 await self._obey(connection, target, desk)
         finally:
             desk.close()
+            custody.is_held = False
             self._set_controller(None)
 
     def _set_controller(self, call: Call | None) -> None:
@@ -131,6 +133,7 @@ class Agent:
         self._changed.set()
 
     def _hello(self, call: Call) -> Hello:
+        standing, wiring = self._switch.keeper.standing, self._switch.wiring
         return Hello(
             version=VERSION,
             software=version("hipwan"),
@@ -138,6 +141,11 @@ class Agent:
             datapath_id=self._membership.datapath_id,
             datapath=self._backend.datapath,
             address=call.local,
+            machine=standing.machine,
+            claim=standing.claim(),
+            metered=self._is_metered,
+            basis=self._home.basis() if wiring else None,
+            wiring_digest=wiring.digest() if wiring else None,
         )
 
     async def _obey(self, controller: Connection, target: str, desk: Desk) -> None:
@@ -148,20 +156,33 @@ class Agent:
                 self._switch.redial(message.peer)
             case RekeyTunnel():
                 self._switch.keeper.rekey([message.peer])
+            case Controllers():
+                await self._dialler.learn(message.hosts)
+            case Refusal():
+                self._switch.keeper.standing.note_refusal(message.verdict)
+                raise ChannelError(f"refused: {message.reason}")
             case Configure():
+                self._switch.keeper.custody.is_held = False
+                self._home.offered_basis = message.basis
                 error = await self._configure(message.wiring, target)
                 controller.send(Configured(serial=message.serial, error=error))
                 controller.metered = self._dialler.metered = message.wiring.metered and not error
                 self._reported = None
                 self._changed.set()
             case Commit():
-                self._switch.note_commit()
-                if message.verified:
-                    await self._switch.saved_flows.save(target)
-                self._revision = message.revision
-                self._changed.set()
+                await self._commit(message, target)
             case _ if isinstance(message, Question):
                 desk.take(message)
+
+    async def _commit(self, commit: Commit, target: str) -> None:
+        self._switch.note_commit()
+        self._home.offered_basis = commit.basis
+        if commit.verified:
+            await self._switch.saved_flows.save(target)
+        if self._has_lost_basis or not self._home.basis():
+            await asyncio.to_thread(self._home.save_basis)
+        self._revision, self._has_lost_basis = commit.revision, False
+        self._changed.set()
 
     async def _configure(self, wiring: Wiring, target: str) -> str | None:
         try:
@@ -229,5 +250,5 @@ class Agent:
             active_hub=report.active_hub,
             listening=switch.guarding.undecided(),
             blocked=switch.guarding.blocked(),
-            complaints=report.complaints,
+            complaints=(*report.complaints, *([_HELD] if switch.keeper.custody.is_held else [])),
         )

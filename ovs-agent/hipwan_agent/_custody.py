@@ -1,4 +1,7 @@
-"""Who owns the switch's keying: the controller while it may and can, and else the agent."""
+"""Who owns the switch's keying: the controller while it may and can, and else the agent.
+
+A clone's has no owner, so it neither dials nor answers.
+"""
 
 import asyncio
 import logging
@@ -8,6 +11,7 @@ from typing import NoReturn
 
 from hipwan_agent._keying import Keyring
 from hipwan_agent._own_keying import OwnKeying
+from hipwan_agent._standing import Standing
 from hipwan_channel import Connection
 
 _log = logging.getLogger(__name__)
@@ -20,7 +24,10 @@ _DISTRUST = 5.0
 
 
 class Custody:
-    def __init__(self, keyring: Keyring, own_keying: OwnKeying) -> None:
+    def __init__(self, keyring: Keyring, own_keying: OwnKeying, standing: Standing) -> None:
+        self.is_held = False
+        """The controller knows another plan than the one that the switch runs."""
+        self._standing = standing
         self._keyring = keyring
         self._own_keying = own_keying
         self._edge = False
@@ -59,13 +66,24 @@ class Custody:
 
     async def settle(self) -> bool:
         """Return whether the keying has just been granted anew."""
+        if self._standing.is_barred:
+            await self._give_up_keys()
+            return False
         now = time.monotonic()
         if self._controller and now - self._stalled_at < _DISTRUST and self._controller.is_stalled:
             self._stalled_at = now
-        wanted = None if self._edge or now - self._stalled_at < _DISTRUST else self._controller
+        stays_here = self._edge or self.is_held or now - self._stalled_at < _DISTRUST
+        wanted = None if stays_here else self._controller
         if wanted is self._holder and (self._keyring.has_owner or now - self._granted_at < _REGRANT_PAUSE):
             return False
         self._holder, self._granted_at = wanted, now
         self._own_keying.resign()
         await self._keyring.grant(wanted.send if wanted else self._own_keying.hear)
         return True
+
+    async def _give_up_keys(self) -> None:
+        self._holder = None
+        self._own_keying.resign()
+        self._keyring.withdraw()
+        for peer in self._keyring.keyed_at:
+            await self._keyring.drop(peer)

@@ -5,13 +5,13 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 from typing import TypeVar
 
 from hipwan_agent._error import AgentError
-from hipwan_channel import ChannelError, Datapath, Wiring, decode, encode
+from hipwan_channel import Basis, ChannelError, Datapath, Wiring, decode, encode
 from hipwan_hip import HipError, PrivateIdentity
 
 _log = logging.getLogger(__name__)
@@ -54,6 +54,11 @@ class _Answers:
     answers: tuple[_Answer, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Controllers:
+    hosts: tuple[str, ...]
+
+
 class Home:
     def __init__(self, state: Path, run: Path) -> None:
         self.state = state.absolute()
@@ -68,6 +73,11 @@ class Home:
         self._wiring = self.state / "wiring.json"
         self._program = self.state / "flows.json"
         self._addresses = self.state / "addresses.json"
+        self._controllers = self.state / "controllers.json"
+        self._basis = self.state / "basis.json"
+        self._saved_basis: Basis | None = None
+        self.offered_basis: Basis | None = None
+        """That of the plan which the controller is sending. It is saved only if that plan is a new one."""
 
     def identity(self) -> PrivateIdentity:
         try:
@@ -93,13 +103,35 @@ class Home:
         return _read_cache(Wiring, self._wiring)
 
     def save_wiring(self, wiring: Wiring) -> None:
-        _write_cache(self._wiring, wiring)
+        if not _holds(self._wiring, encode(wiring)):
+            self.save_basis()
+            _write_cache(self._wiring, wiring)
 
     def program(self) -> SavedProgram | None:
         return _read_cache(SavedProgram, self._program)
 
     def save_program(self, program: SavedProgram) -> None:
-        _write_cache(self._program, program)
+        """Another leader is no reason to write: the agent finds that for itself."""
+        if not (saved := self.program()) or replace(saved, controller=program.controller) != program:
+            self.save_basis()
+            _write_cache(self._program, program)
+
+    def basis(self) -> Basis | None:
+        return self._saved_basis or _read_cache(Basis, self._basis)
+
+    def save_basis(self) -> None:
+        """It goes before the plan, so that a power cut cannot make a new plan pass for an old one."""
+        if basis := self.offered_basis:
+            self._saved_basis = basis
+            _write_cache(self._basis, basis)
+
+    def controllers(self) -> tuple[str, ...]:
+        """Those that the switch has heard of since it enrolled."""
+        saved = _read_cache(_Controllers, self._controllers)
+        return saved.hosts if saved else ()
+
+    def save_controllers(self, hosts: tuple[str, ...]) -> None:
+        _write_cache(self._controllers, _Controllers(hosts=hosts))
 
     def addresses(self) -> dict[str, Addresses]:
         saved = _read_cache(_Answers, self._addresses)
@@ -150,9 +182,16 @@ def _write_cache(path: Path, value: object) -> None:
         _log.warning("cannot save %s, so a restart will need the controller: %s", path, error)
 
 
+def _holds(path: Path, data: bytes) -> bool:
+    try:
+        return path.read_bytes() == data
+    except OSError:
+        return False
+
+
 def write_durably(path: Path, data: bytes) -> None:
     """Replace a file so that a power cut leaves it wholly old or new. Spare the flash if it is the same."""
-    if path.exists() and path.read_bytes() == data:
+    if _holds(path, data):
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(path.name + ".new")

@@ -20,6 +20,7 @@ from hipwan_agent._resolving import Resolver
 from hipwan_agent._roaming import Roaming
 from hipwan_agent._routes import Address, source_towards
 from hipwan_agent._running_keys import KeyNotes
+from hipwan_agent._standing import Standing
 from hipwan_agent._tunnels import Tunnels
 from hipwan_channel import Complaint, Rekey, Tunnel, Wiring
 from hipwan_hip import Endpoint, PrivateIdentity
@@ -41,7 +42,8 @@ class TunnelKeeper:
         self.tunnels = Tunnels()
         self.roaming = Roaming(self.keyring)
         self._own_keying = OwnKeying(name, identity.public, self.keyring)
-        self.custody = Custody(self.keyring, self._own_keying)
+        self.standing = Standing(home.run)
+        self.custody = Custody(self.keyring, self._own_keying, self.standing)
         self.paths = Discovery(identity.hit, backend, PathNotes(home.run))
         self._limits = KeyLimits(self.keyring)
         self._resolver = Resolver(home)
@@ -135,7 +137,8 @@ class TunnelKeeper:
             call.connection.abort()
         address = self._dialled_at[tunnel.hit] = self._choose(tunnel, routed or list(addresses))
         self._lifelines[f"the address of {tunnel.peer}"] = address
-        self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
+        if await self.standing.permits_dialling(has_route=bool(routed)):
+            self.keyring.dial(tunnel.hit, Endpoint(address, tunnel.port))
 
     def _choose(self, tunnel: Tunnel, addresses: list[Address]) -> Address:
         """Stay with an address that works. While none does, take each in turn."""
@@ -150,6 +153,8 @@ class TunnelKeeper:
                 # TCP would go on sending from the old address until the heartbeat gave up.
                 if (call := self._call) and source_towards(call.remote) not in (None, call.local):
                     call.connection.abort()
+                if self.standing.awaits_route:
+                    self.tunnels.owe()
                 self._routes_changed = True
                 self.paths.note_routes_changed()
                 self._stir()

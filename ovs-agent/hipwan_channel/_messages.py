@@ -1,15 +1,19 @@
 """The messages between a controller and an agent.
 
 A reader ignores fields and messages that it does not know, so a release may add either, as long as every
-new field has a default.
+new field has a default. VERSION rises only for what an earlier reader must not ignore. A controller serves
+every version up to its own, so it is the one to upgrade first.
 """
 
+import hashlib
 from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
+from hipwan_channel._codec import encode
 from hipwan_channel._keying import Grant, Keying, KeyingNews, Protection
 from hipwan_channel._questions import Answer, Question
+from hipwan_channel._standing import Basis, Claim
 
 VERSION = 1
 HEARTBEAT_INTERVAL = 5.0
@@ -139,6 +143,9 @@ class Wiring:
     routes: bool = False
     """The switch has a part in a routed network, if only as a hub."""
 
+    def digest(self) -> bytes:
+        return hashlib.sha256(encode(self)).digest()
+
 
 # From the controller.
 
@@ -149,6 +156,15 @@ class Welcome:
     openflow_port: int
     controllers: tuple[str, ...] = ()
     """The names and addresses of every controller that shares the store."""
+    held: bool = False
+    """The store does not know `Hello.basis`. The agent keeps its plan and its keying until a `Configure`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Controllers:
+    """`Welcome.controllers` has changed."""
+
+    hosts: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +172,8 @@ class Refusal:
     """The last message on a connection that the controller will not serve."""
 
     reason: str
+    verdict: str | None = None
+    """CLONE or CONTESTED, if the caller is to do more than call again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +187,7 @@ class Configure:
 
     serial: int
     wiring: Wiring
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,6 +197,7 @@ class Commit:
     revision: int
     verified: bool = False
     """The controller has just read the flows and put them right, so they are fit to be saved."""
+    basis: Basis | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +225,13 @@ class Hello:
     datapath_id: int
     datapath: Datapath
     address: IPv4Address | IPv6Address
+    machine: str | None = None
+    """Differs between any two machines that run, and stays the same until a reboot."""
+    claim: Claim = field(default_factory=Claim)
+    metered: bool = False
+    basis: Basis | None = None
+    """That of the last change to the switch's plan."""
+    wiring_digest: bytes | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -270,7 +297,16 @@ class Report:
 
 
 ControllerMessage = (
-    Welcome | Refusal | Heartbeat | Configure | Commit | Redial | RekeyTunnel | Keying | Question
+    Welcome
+    | Refusal
+    | Controllers
+    | Heartbeat
+    | Configure
+    | Commit
+    | Redial
+    | RekeyTunnel
+    | Keying
+    | Question
 )
 AgentMessage = Hello | Heartbeat | Configured | Grant | KeyingNews | Drift | Report | Answer
 Message = ControllerMessage | AgentMessage

@@ -1,8 +1,12 @@
-"""The agent's data folder. `stored/` has a sample of each format, less its keys, which never changes."""
+"""The agent's data folder. `stored/` has a sample of each format, less its keys, which never changes.
+
+The second format only adds files.
+"""
 
 import asyncio
 import json
 import shutil
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
@@ -11,6 +15,7 @@ import pytest
 from hipwan_agent import _resolving
 from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home
+from hipwan_channel import Basis
 
 STORED = Path(__file__).parent / "stored"
 
@@ -45,6 +50,30 @@ def test_saving_what_is_there_already_spares_the_flash(home):
     before = (home.state / "wiring.json").stat().st_ino
     home.save_wiring(home.wiring())
     assert (home.state / "wiring.json").stat().st_ino == before
+
+
+@pytest.mark.parametrize("part", ["wiring", "flows"])
+def test_a_basis_is_saved_only_with_a_plan_that_is_new(home, part):
+    home.save_wiring(wiring := home.wiring())
+    home.offered_basis = Basis(revision=4, revised_us=1, changed_us=2)
+    before = {file: file.stat().st_ino for file in home.state.iterdir()}
+    home.save_wiring(wiring)
+    home.save_program(program := replace(home.program(), controller="ssl:192.0.2.99:6653"))
+    assert {file: file.stat().st_ino for file in home.state.iterdir()} == before
+    assert home.basis() is None
+
+    if part == "wiring":
+        home.save_wiring(replace(wiring, hubs=()))
+    else:
+        home.save_program(replace(program, flows=()))
+    assert Home(home.state, home.run).basis() == home.offered_basis
+
+
+def test_the_basis_and_the_controllers_of_the_second_format_open(home):
+    assert (home.basis(), home.controllers()) == (None, ())
+    shutil.copytree(STORED / "2", home.state, dirs_exist_ok=True)
+    assert home.basis() == Basis(revision=7, revised_us=1798522937000001, changed_us=1798522938000002)
+    assert home.controllers() == ("standby.example.net",)
 
 
 def test_a_damaged_plan_is_ignored_and_a_newer_enrolment_is_refused(home):

@@ -63,7 +63,7 @@ def test_status_shows_the_intent_before_any_switch_has_enrolled(shared):
         "role": "spoke",
         "description": "",
         "hubs": ["east"],
-        **dict.fromkeys(["enrolled", "online", "drained", "revoked"], False),
+        **dict.fromkeys(["enrolled", "online", "drained", "revoked", "held"], False),
         "active_hub": None,
         **dict.fromkeys(["hit", "last_seen", "address", "revision", "datapath", "version", "drops"]),
     }

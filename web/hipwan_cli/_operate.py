@@ -1,4 +1,4 @@
-"""The commands for the export, the status and enrolment."""
+"""The commands for the export, the status, enrolment and held switches."""
 
 import json
 from datetime import datetime
@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 
 from hipwan_cli._client import Client, switch_path
-from hipwan_cli._output import confirm, json_option, print_json, yes_option
+from hipwan_cli._output import CommandError, confirm, json_option, print_json, yes_option
 from hipwan_cli._status_text import render_status
 
 
@@ -73,4 +73,29 @@ def revoke(switch: str, yes: bool, as_json: bool) -> None:
         click.echo(f"Its unused tokens are void ({revoked['voided_tokens']}).")
 
 
-COMMANDS = (export, status, token, revoke)
+@click.command()
+@click.argument("switch", required=False)
+@click.option("--all", "everyone", is_flag=True, help="Every switch that is held now.")
+@yes_option
+@json_option
+def release(switch: str | None, everyone: bool, yes: bool, as_json: bool) -> None:
+    """Let a held SWITCH take this controller's plan.
+
+    A switch is held when it runs changes that the store has lost, as after restoring an old backup.
+    Releasing it undoes those changes on it, revocations included.
+    """
+    if everyone == (switch is not None):
+        raise CommandError("name one switch, or give --all; `hipwan status` shows those that are held")
+    path, client = "" if switch is None else switch_path(switch), Client()
+    question = f"Undo on {switch or 'every held switch'} the changes that the store has lost?"
+    confirm(question, yes, otherwise="nothing was released")
+    answer = client.call("POST", f"{path}/release")
+    if as_json:
+        print_json(answer)
+    elif answer["released"]:
+        click.echo(f"Released {', '.join(answer['released'])}.")
+    else:
+        click.echo(f"{switch} is not held." if switch else "No switch is held.")
+
+
+COMMANDS = (export, status, token, revoke, release)

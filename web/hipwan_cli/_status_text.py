@@ -12,7 +12,7 @@ _HEADINGS = ("SWITCH", "ROLE", "STATE", "ACTIVE HUB", "REVISION", "ADDRESS", "LA
 _PATH_HEADINGS = ("PATH MTU", "PAYLOAD", "FRAGMENTS", "TUNNELS")
 _FRAGMENTS = {True: "pass", False: "are lost", None: "-"}
 _MOST_NAMED = 6
-_COLOURS = {"online": "green", "offline": "red", "revoked": "red", "are lost": "yellow"}
+_COLOURS = {"online": "green", "held": "yellow", "offline": "red", "revoked": "red", "are lost": "yellow"}
 
 
 def render_status(status: dict[str, Any]) -> str:
@@ -51,6 +51,8 @@ def _row(switch: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _state(switch: dict[str, Any]) -> str:
+    if switch["online"] and switch.get("held"):
+        return "held"
     if switch["enrolled"]:
         return "online" if switch["online"] else "offline"
     return "revoked" if switch["revoked"] else "not enrolled"

@@ -11,7 +11,7 @@ from hipwan_controller.service import AclReport, MalformedError, Status, UserRol
 from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
 from hipwan_web._options import reads_own_body, refuse_repeated_keys
-from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Replacement, Revoked, TokenOrder
+from hipwan_web._schemas import AclQuery, Drain, IssuedToken, Released, Replacement, Revoked, TokenOrder
 
 PREFIX = "/api/v1"
 
@@ -79,6 +79,25 @@ def undrain(name: str) -> Drain:
     """Let the spokes return to a hub"""
     changed = current_controller().set_drained(name, False, author=caller())
     return Drain(drained=False, changed=changed)
+
+
+@blueprint.post(f"{PREFIX}/switches/<name>/release")
+@requires(UserRole.OPERATOR)
+@blueprint.output(Released)
+def release(name: str) -> Released:
+    """Let a held switch take this store's plan, in place of the later one that it runs"""
+    return Released(released=current_controller().holds.release(name, author=caller()))
+
+
+@blueprint.post(f"{PREFIX}/release")
+@requires(UserRole.OPERATOR)
+@blueprint.output(Released)
+def release_all() -> Released:
+    """Release every switch that is held now
+
+    One that has not called since the controller started may still be held when it does.
+    """
+    return Released(released=current_controller().holds.release(None, author=caller()))
 
 
 @blueprint.get(f"{PREFIX}/acl")

@@ -55,6 +55,10 @@ class Drain(_Output):
     changed: bool
 
 
+class Released(_Output):
+    released: list[str] = Field(description="The switches that were held until this call.")
+
+
 class AclQuery(_Input):
     network: str | None = Field(default=None, description="The default is every network.")
 

@@ -1,9 +1,12 @@
 """One connection from a switch's agent."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from enum import Enum, auto
 from ipaddress import IPv6Address
 from itertools import count
 
@@ -12,11 +15,15 @@ from hipwan_channel import (
     HEARTBEAT_INTERVAL,
     AgentMessage,
     Answer,
+    AskHosts,
+    Basis,
     ChannelError,
+    Claim,
     Commit,
     Configure,
     Configured,
     Connection,
+    Controllers,
     Drift,
     Grant,
     Heartbeat,
@@ -24,11 +31,13 @@ from hipwan_channel import (
     KeyingNews,
     Question,
     Redial,
+    Refusal,
     RekeyTunnel,
     Report,
     Tunnel,
     TunnelReport,
     Unanswered,
+    Welcome,
     Wiring,
 )
 from hipwan_controller._live.keying import PacedKeyer
@@ -37,6 +46,16 @@ from hipwan_controller._state import Sighting
 from hipwan_hip import PublicIdentity
 
 _PATIENCE = ANSWER_TIME + 2
+# A caller waits for this, and gives a controller 5 s to answer.
+_ROLL_CALL_PATIENCE = 2.0
+_FIRST_REPORT_PATIENCE = 3.0
+
+
+class Presence(Enum):
+    THERE = auto()
+    GONE = auto()
+    UNSURE = auto()
+    """Its connection is acknowledged, by a busy switch or by a proxy, and yet no answer comes."""
 
 
 class WiringError(Exception):
@@ -68,6 +87,43 @@ class Agent:
         self._serials = count(1)
         self._answers: dict[int, asyncio.Future[str | None]] = {}
         self._asked: dict[int, asyncio.Future[Answer]] = {}
+        self._since = time.monotonic()
+        self._has_reported = asyncio.Event()
+        self._has_gone = False
+        self._controllers: tuple[str, ...] = ()
+
+    def welcome(self, welcome: Welcome) -> None:
+        self._connection.send(welcome)
+        self._controllers = welcome.controllers
+        # No wiring may go to say so.
+        self._connection.metered = welcome.held and self.hello.metered
+
+    def turn_away(self, refusal: Refusal) -> None:
+        self._connection.send(refusal)
+
+    def tell_of(self, controllers: tuple[str, ...]) -> None:
+        if controllers != self._controllers:
+            self._controllers = controllers
+            self._connection.send(Controllers(hosts=controllers))
+
+    def claim(self) -> Claim:
+        served_ms = self.hello.claim.served_ms + int(1000 * (time.monotonic() - self._since))
+        return replace(self.hello.claim, served_ms=served_ms)
+
+    async def call_roll(self) -> Presence:
+        """Any answer will do, so the question is one that agents of every release find easy."""
+        try:
+            await asyncio.wait_for(self.ask(AskHosts(mac=bytes(6), limit=1)), _ROLL_CALL_PATIENCE)
+        except TimeoutError:
+            return Presence.GONE if self._connection.is_stalled else Presence.UNSURE
+        return Presence.GONE if self._has_gone else Presence.THERE
+
+    async def first_revision(self) -> int:
+        """The one that it says it runs, or 0."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_REPORT_PATIENCE):
+                await self._has_reported.wait()
+        return self.report.revision or 0
 
     def sighting(self, *, online: bool) -> Sighting:
         return Sighting(
@@ -96,12 +152,12 @@ class Agent:
             heartbeat.cancel()
             self.hang_up()
 
-    async def configure(self, wiring: Wiring, listener: Listener) -> None:
+    async def configure(self, wiring: Wiring, basis: Basis | None, listener: Listener) -> None:
         if wiring == (before := self._wiring):
             return
         serial = next(self._serials)
         answer = self._answers[serial] = asyncio.get_running_loop().create_future()
-        self._connection.send(Configure(serial=serial, wiring=wiring))
+        self._connection.send(Configure(serial=serial, wiring=wiring, basis=basis))
         try:
             error = await answer
         finally:
@@ -130,9 +186,9 @@ class Agent:
         finally:
             del self._asked[serial]
 
-    def commit(self, revision: int, *, verified: bool) -> None:
+    def commit(self, revision: int, basis: Basis | None, *, verified: bool) -> None:
         if verified or revision != self.report.revision:
-            self._connection.send(Commit(revision=revision, verified=verified))
+            self._connection.send(Commit(revision=revision, verified=verified, basis=basis))
 
     def redial(self, peer: IPv6Address) -> None:
         self._connection.send(Redial(peer=peer))
@@ -141,6 +197,7 @@ class Agent:
         self._connection.send(RekeyTunnel(peer=peer))
 
     def hang_up(self) -> None:
+        self._has_gone = True
         self._connection.abort()
         self._give_up_keying()
         for serial in self._asked:
@@ -151,6 +208,7 @@ class Agent:
             case Report():
                 self.report = message
                 self.tunnels = {tunnel.peer: tunnel for tunnel in message.tunnels}
+                self._has_reported.set()
                 listener.on_report()
             case Configured() if (answer := self._answers.get(message.serial)) and not answer.done():
                 answer.set_result(message.error)

@@ -1,12 +1,22 @@
 """The alarms that are raised now."""
 
+import asyncio
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from itertools import count
 
+from hipwan_channel import Hello
 from hipwan_controller._state import Alarm, Desired
 
+HELD = "held"
+UNKNOWN_SWITCH = "unknown_switch"
+# These are about what the store has lost, which may be the switch's very name.
+_OF_ANY_SWITCH = (HELD, UNKNOWN_SWITCH)
+
 _LONGEST_MESSAGE = 2000
+# Some times the longest pause between the calls of a refused agent.
+_CALLER_GONE_AFTER, _METERED_CALLER_GONE_AFTER = 15.0, 150.0
+_MOST_CALLERS = 8
 _OnChange = Callable[[Alarm, datetime | None], None]
 
 
@@ -15,6 +25,7 @@ class Alarms:
         self._ids = count(1)
         self._raised: dict[tuple[str, str], dict[str, Alarm]] = {}
         self._unconfirmed: dict[tuple[str, str, str], Alarm] = {}
+        self._callers: dict[tuple[str, str], dict[str, tuple[str, asyncio.TimerHandle]]] = {}
         self._switches: Collection[str] | None = None
         self._on_change: _OnChange = lambda _alarm, _cleared_at: None
 
@@ -41,14 +52,14 @@ class Alarms:
         self._unconfirmed = {}
 
     def confine(self, switches: Collection[str]) -> None:
-        """Only the switches of the intent have alarms."""
+        """Only the switches of the intent have alarms, but for those that the store has lost."""
         self._switches = switches
-        for switch in {switch for switch, _ in self._raised if switch not in switches}:
-            self.clear(switch)
+        for key in [key for key in self._raised if not self._admits(*key)]:
+            self._announce_cleared(self._raised.pop(key).values())
 
     def set(self, switch: str, kind: str, messages: Iterable[str]) -> None:
         """Replace a switch's alarms of one kind. Those that still hold keep their id and their age."""
-        if self._switches is not None and switch not in self._switches:
+        if not self._admits(switch, kind):
             return
         before = self._raised.pop((switch, kind), {})
         texts = dict.fromkeys(map(_plain, messages))
@@ -57,6 +68,21 @@ class Alarms:
             self._raised[switch, kind] = {
                 text: before.get(text) or self._raise(switch, kind, text) for text in texts
             }
+
+    def note_caller(self, switch: str, kind: str, hello: Hello, message: str) -> None:
+        """Raise an alarm about an agent that is refused. It clears once that has stopped calling.
+
+        One machine gets one alarm, though it may call from an address of each family.
+        """
+        callers, who = self._callers.setdefault((switch, kind), {}), hello.machine or message
+        if who in callers:
+            message, timer = callers[who]
+            timer.cancel()
+        elif len(callers) >= _MOST_CALLERS:
+            return
+        pause = _METERED_CALLER_GONE_AFTER if hello.metered else _CALLER_GONE_AFTER
+        callers[who] = message, asyncio.get_running_loop().call_later(pause, self._miss, switch, kind, who)
+        self.set(switch, kind, (text for text, _ in callers.values()))
 
     def clear(self, switch: str) -> None:
         for key in [key for key in self._raised if key[0] == switch]:
@@ -68,6 +94,17 @@ class Alarms:
     def raised(self) -> tuple[Alarm, ...]:
         alarms = (alarm for group in self._raised.values() for alarm in group.values())
         return tuple(sorted(alarms, key=lambda alarm: alarm.id))
+
+    def _admits(self, switch: str, kind: str) -> bool:
+        return self._switches is None or switch in self._switches or kind in _OF_ANY_SWITCH
+
+    def _miss(self, switch: str, kind: str, who: str) -> None:
+        callers = self._callers[switch, kind]
+        del callers[who]
+        if not callers:
+            del self._callers[switch, kind]
+        if self.has(switch, kind):
+            self.set(switch, kind, (text for text, _ in callers.values()))
 
     def _raise(self, switch: str, kind: str, message: str) -> Alarm:
         if earlier := self._unconfirmed.pop((switch, kind, message), None):

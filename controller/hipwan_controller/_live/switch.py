@@ -5,15 +5,19 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv6Address
 from typing import Protocol
 
-from hipwan_channel import ChannelError, Datapath, Tunnel
+from hipwan_channel import ChannelError, Datapath, Hello, Refusal, Tunnel
+from hipwan_controller._live import clones
 from hipwan_controller._live.agent import Agent, Listener, WiringError
 from hipwan_controller._live.alarms import Alarms
-from hipwan_controller._openflow.connection import OpenFlowConnection, OpenFlowError
+from hipwan_controller._live.bridges import Bridges
+from hipwan_controller._live.hold import Hold
+from hipwan_controller._openflow.connection import OpenFlowError
 from hipwan_controller._openflow.programming import FlowTables
-from hipwan_controller._plan import Plan
+from hipwan_controller._plan import Plan, Planner
 from hipwan_controller._state import Enrolment, Sighting
 
 _log = logging.getLogger(__name__)
@@ -24,6 +28,11 @@ class Surroundings(Protocol):
     """What a switch needs of the fleet."""
 
     alarms: Alarms
+
+    @property
+    def planner(self) -> Planner: ...
+
+    def switch_with(self, certificate_sha256: bytes) -> "LiveSwitch | None": ...
 
     async def plan(self, switch: str, datapath: Datapath) -> Plan: ...
 
@@ -40,7 +49,9 @@ class LiveSwitch:
         self.agent: Agent | None = None
         self.origin: IPv4Address | IPv6Address | None = None
         """Where its agent's connection comes from, which behind NAT is not the address that it reports."""
-        self.tables: FlowTables | None = None
+        self.away_since = time.monotonic()
+        self.bridges = Bridges(self.replan)
+        self.hold = Hold(name, fleet.alarms, self.replan)
         self._fleet = fleet
         self._stale = asyncio.Event()
         self._parting: Sighting | None = None
@@ -50,8 +61,13 @@ class LiveSwitch:
             on_ready=lambda tunnels: fleet.note_ready(self, tunnels),
         )
 
+    @property
+    def tables(self) -> FlowTables | None:
+        return self.bridges.tables
+
     def sighting(self) -> Sighting | None:
-        return self.agent.sighting(online=True) if self.agent else self._parting
+        seen = self.agent.sighting(online=True) if self.agent else self._parting
+        return replace(seen, held=True) if seen and self.hold.cause else seen
 
     def replan(self) -> None:
         self._stale.set()
@@ -61,26 +77,21 @@ class LiveSwitch:
         agent, self.agent = self.agent, None
         if agent:
             agent.hang_up()
-        if self.tables:
-            self.tables.connection.abort()
+        self.bridges.hang_up()
         self._fleet.alarms.clear(self.name)
 
-    def attach_openflow(self, connection: OpenFlowConnection) -> None:
-        if self.tables:
-            self.tables.connection.abort()
-        self.tables = FlowTables(connection)
-        self.replan()
-
-    def detach_openflow(self, connection: OpenFlowConnection) -> None:
-        if self.tables and self.tables.connection is connection:
-            self.tables = None
-            self.replan()
+    async def judge(self, hello: Hello, origin: IPv4Address | IPv6Address) -> Refusal | None:
+        """None means that the caller is to be served, with nothing awaited in between."""
+        if refusal := await clones.judge(self, hello, origin, self._fleet.alarms):
+            self.bridges.review()
+        return refusal
 
     async def serve(self, agent: Agent, origin: IPv4Address | IPv6Address) -> None:
         """Serve an agent until it goes. It displaces the last one, whose switch may have rebooted."""
         if self.agent:
             self.agent.hang_up()
         self.agent, self.origin = agent, origin
+        self.bridges.expect(agent.hello.machine)
         self._fleet.alarms.set(self.name, "offline", [])
         _log.info("%s: online at %s", self.name, agent.hello.address)
         self._fleet.note_change(self)
@@ -94,9 +105,16 @@ class LiveSwitch:
         finally:
             converging.cancel()
             if self.agent is agent:
-                self.agent = None
+                self.agent, self.away_since = None, time.monotonic()
                 self._parting = agent.sighting(online=False)
                 self._fleet.note_change(self)
+
+    def is_forwarding(self) -> bool:
+        planner, hit = self._fleet.planner, self.enrolment.identity.hit
+        enrolments = (planner.desired.enrolments[peer] for peer in planner.peers(self.name))
+        peers = (self._fleet.switch_with(each.certificate_sha256) for each in enrolments)
+        reports = (peer.agent.tunnels.get(hit) for peer in peers if peer and peer.agent)
+        return any(report and report.alive for report in reports)
 
     def _doubt_flows(self) -> None:
         if self.tables:
@@ -105,6 +123,7 @@ class LiveSwitch:
 
     async def _keep_converged(self, agent: Agent) -> None:
         failing_since: float | None = None
+        await self.hold.examine(agent, self._fleet.planner.desired)
         while True:
             self._stale.clear()
             try:
@@ -124,9 +143,9 @@ class LiveSwitch:
 
     async def _converge(self, agent: Agent) -> None:
         plan = await self._fleet.plan(self.name, agent.hello.datapath)
-        await agent.configure(plan.wiring, self._listener)
-        if self.tables is None:
-            raise OpenFlowError(
-                "Open vSwitch has not connected; check that it runs and may reach the OpenFlow port"
-            )
-        agent.commit(plan.revision, verified=await self.tables.program(plan.program))
+        desired = self._fleet.planner.desired
+        agent.tell_of(desired.controllers)
+        if await self.hold.permits(plan, agent.hello, self.bridges):
+            basis = desired.lineage.basis if desired.lineage else None
+            await agent.configure(plan.wiring, basis, self._listener)
+            agent.commit(plan.revision, basis, verified=await self.bridges.need().program(plan.program))

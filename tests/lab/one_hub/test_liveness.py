@@ -4,8 +4,9 @@ import json
 from ipaddress import IPv6Address
 
 from hipwan_channel import HEARTBEAT_INTERVAL, SILENCE_LIMIT
+from hipwan_lab import _rest
 from tests.lab import wan
-from tests.lab.running import PATIENCE
+from tests.lab.running import DEMO, PATIENCE
 from tests.lab.traffic import reach
 from tests.waiting import wait_until
 
@@ -29,17 +30,48 @@ def test_a_closed_connection_is_offline_without_waiting_for_silence(lab):
     lab.start_agent("ohio")
 
 
-def test_a_silent_switch_is_offline_and_an_idle_one_is_not(lab):
-    first_seen = lab.switch("idaho")["last_seen"]
-    logged = len(lab.log("controller", "controller.log"))
-    lab.command("cut", "ohio")
+def cut_in_mid_bundle(lab):
+    """Give ohio a long ACL, and let only the first part of the bundle that brings it across the WAN."""
+    rules = ", ".join(f'{{action: deny, src: "02:00:00:01:{n >> 8:02x}:{n & 255:02x}"}}' for n in range(400))
+    port = f"idaho, texas], interface: lan0}}\n      - {{switch: ohio, mac_acl: {{rules: [{rules}]}}"
+    rule = f"ip daddr {lab.address('ohio')} tcp sport 6653 quota over 40000 bytes drop"
+    lab.run("wan", "nft", f"table ip part {{ chain c {{ type filter hook forward priority 0; {rule}; }}; }}")
+    lab.run("ohio", "ovs-appctl", "vlog/set", "vconn:file:dbg")
+    logged = len(lab.log("ohio", "ovs-vswitchd.log"))
+
+    def received():
+        lines = lab.log("ohio", "ovs-vswitchd.log")[logged:].splitlines()
+        return [line for line in lines if "ssl:" in line and "received: OFPT_BUNDLE_" in line]
+
     try:
+        _rest.call(lab.lab, "PUT", "intent", DEMO.read_text().replace("ohio, idaho, texas]", port).encode())
+        wait_until(lambda: len(received()) > 10, "the first flows of the bundle", PATIENCE)
+        lab.command("cut", "ohio")
+    finally:
+        lab.run("ohio", "ovs-appctl", "vlog/set", "vconn:file:info")
+        lab.run("wan", "nft", "delete table ip part")
+    assert len(received()) < 400
+
+
+def test_a_switch_cut_off_in_mid_bundle_keeps_its_old_flows_and_is_offline_and_an_idle_one_is_not(lab):
+    first_seen, old = lab.switch("idaho")["last_seen"], lab.planned_flows("ohio")
+    logged = len(lab.log("controller", "controller.log"))
+    try:
+        cut_in_mid_bundle(lab)
+        assert lab.planned_flows("ohio") == old
         assert "silent" in offline_because(lab, "ohio")
         assert lab.tunnel("east", "ohio") == "down"
         assert lab.switch("idaho")["last_seen"] > first_seen
         assert "idaho" not in lab.log("controller", "controller.log")[logged:]
+        assert lab.planned_flows("ohio") == old
+        lab.command("heal", "ohio")
+        lab.settle()
+        assert (
+            len({flow.partition("02:00:00:01:")[2][:5] for flow in lab.planned_flows("ohio")} - {""}) == 400
+        )
     finally:
         lab.command("heal", "ohio")
+        lab.apply(DEMO.read_text())
     lab.settle()
     assert lab.alarms("offline") == []
 

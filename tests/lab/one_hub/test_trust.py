@@ -1,6 +1,7 @@
 """Only an enrolled switch gets in, and only as itself."""
 
 import shutil
+import signal
 import socket
 import ssl
 from dataclasses import replace
@@ -59,20 +60,27 @@ def datapath_id(lab, switch):
     return lab.run(switch, "ovs-vsctl", "get", "Bridge", "hipwan0", "datapath_id").strip()
 
 
+def signal_agent(lab, switch, number):
+    for pid, line in lab.lab.processes(switch).items():
+        if "hipwan-agent run" in line:
+            lab.lab.kill(pid, number)
+
+
 def test_a_bridge_with_another_switchs_datapath_id_is_refused(lab):
     own, stolen = datapath_id(lab, "texas"), datapath_id(lab, "east")
-    saved = lab.planned_flows("texas")
-    lab.run("texas", "ovs-vsctl", "set", "Bridge", "hipwan0", f"other_config:datapath-id={stolen}")
+    logged = len(lab.log("controller", "controller.log"))
+    # It would put the ID right before Open vSwitch had called with it.
+    signal_agent(lab, "texas", signal.SIGSTOP)
     try:
+        lab.run("texas", "ovs-vsctl", "set", "Bridge", "hipwan0", f"other_config:datapath-id={stolen}")
         lab.run("texas", "ovs-ofctl", "del-flows", "hipwan0")
-        logged = len(lab.log("controller", "controller.log"))
         refusal = f"texas: refused: datapath ID {stolen.strip(chr(34))} is not its own"
         wait_until(lambda: refusal in lab.log("controller", "controller.log")[logged:], "a refusal", PATIENCE)
-        # Its agent may have put back what it had saved.
-        assert lab.planned_flows("texas") in ([], saved)
+        assert lab.planned_flows("texas") == []
         reach(lab, "plc", "198.18.0.2")
     finally:
         lab.run("texas", "ovs-vsctl", "set", "Bridge", "hipwan0", f"other_config:datapath-id={own}")
+        signal_agent(lab, "texas", signal.SIGCONT)
     reach(lab, "hmi", "198.18.0.2")
 
 
