@@ -2,20 +2,19 @@
 
 import logging
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from ipaddress import IPv6Address
-from pathlib import Path
 from typing import Self
 
 from cryptography.hazmat.primitives.serialization import Encoding
 from sqlalchemy.orm import Session
 
 from hipwan_channel import EnrolmentReply, EnrolmentRequest, EnrolmentToken
-from hipwan_controller import _enrolling, _key_files
+from hipwan_controller import _enrolling
 from hipwan_controller._accounts.api_tokens import ApiTokens
 from hipwan_controller._accounts.logins import Logins
 from hipwan_controller._accounts.users import Users
@@ -23,7 +22,7 @@ from hipwan_controller._acl_report import AclReport, report_acls
 from hipwan_controller._audit import Audit
 from hipwan_controller._changes.changes import Changes, Outcome
 from hipwan_controller._core import Core
-from hipwan_controller._data_folder import DataFolder
+from hipwan_controller._data_folder import using
 from hipwan_controller._diagnosis import Diagnosis
 from hipwan_controller._first_admin import provide_admin
 from hipwan_controller._holds import Holds
@@ -31,14 +30,16 @@ from hipwan_controller._monitoring.alarm_history import AlarmHistory
 from hipwan_controller._monitoring.health import HealthCheck
 from hipwan_controller._monitoring.metrics import render_metrics
 from hipwan_controller._monitoring.outbox import Delivery
-from hipwan_controller._monitoring.syslog import Syslog
-from hipwan_controller._monitoring.webhook import Webhook
 from hipwan_controller._pki import fingerprint
 from hipwan_controller._refusals import ConflictError, RefusedError, StartError, StoreError, UnknownError
-from hipwan_controller._runtime import Runtime
+from hipwan_controller._roster import Roster
+from hipwan_controller._runtime import Runtime, listening_for_switches
+from hipwan_controller._seat import Seat
+from hipwan_controller._settings import Settings
 from hipwan_controller._state import Conditions, Desired, Sighting
 from hipwan_controller._status import Status, summarise
 from hipwan_controller._store import hubs
+from hipwan_controller._store.controllers import Ports, load_names
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.numbering import load_numbering
 from hipwan_controller._store.revisions import Exported, load_intent
@@ -50,25 +51,6 @@ _log = logging.getLogger(__name__)
 
 _SAVE_INTERVAL = 30.0
 _SEE_STATUS = "`hipwan status` lists those that are"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    data: Path
-    database: str | None
-    """A URL. None is SQLite in the data folder."""
-    advertised: tuple[str, ...]
-    """The names and addresses that new tokens give to switches."""
-    local_host: str
-    """Where a command on this machine finds the web listener."""
-    switch_host: str
-    openflow_port: int
-    channel_port: int
-    reset_admin: bool
-    syslog: str | None = None
-    """Where the audit log also goes: a socket's path, or a host and perhaps a port."""
-    webhook: str | None = field(default=None, repr=False)
-    webhook_secret: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,21 +71,27 @@ class Replacement:
 
 
 class Controller:
-    """Safe to call from any thread once started. Leaving its `with` block stops it."""
+    """One spell of leading, from a fresh reading of the store. Leaving its `with` block stops it.
+
+    It is safe to call from any thread once started.
+    """
 
     _core: Core
     _revoked: frozenset[str]
     _remembered: dict[str, Sighting]
     _stored_conditions: Conditions
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, seat: Seat | None = None) -> None:
+        """`seat` outlasts the controller, and must lead. Without one, it takes a seat of its own."""
         self._settings = settings
         self._stopping = threading.Event()
         self._save_now = threading.Event()
         self._background = ExitStack()
         with ExitStack() as self._resources:
-            with _using(settings.data):
-                self._open()
+            self._seat = seat or self._resources.enter_context(Seat(settings))
+            if self._seat.database is None:
+                raise StartError("another controller leads on this database; stop it, or stand by for it")
+            self._open(self._seat.database)
             self._resources = self._resources.pop_all()
 
     def __enter__(self) -> Self:
@@ -120,32 +108,29 @@ class Controller:
 
     def start(self, web_port: int) -> None:
         """Begin to serve switches. Tokens and admin.env will point at `web_port`."""
-        settings = self._settings
-        self._web_port = web_port
-        host = f"[{settings.local_host}]" if ":" in settings.local_host else settings.local_host
-        self.url = f"https://{host}:{web_port}"
-        try:
-            self._core.runtime.start(self._core.desired, self._stored_conditions)
-        except OSError as error:
-            raise StartError(
-                f"cannot listen for switches: {error.strerror or error}; free the port, "
-                "or change --switch-listen, --openflow-port or --channel-port"
-            ) from error
+        seat, runtime = self._seat, self._core.runtime
+        seat.settle(web_port)
+        self._web_port, self.url = web_port, seat.url
+        seat.await_turn()
+        if seat.shared:
+            runtime.openflow_port, runtime.channel_port = seat.ports.openflow, seat.ports.channel
+        with listening_for_switches():
+            runtime.start(self._core.desired, self._stored_conditions)
         self._resources.callback(self._core.runtime.stop)
-        self.openflow_port, self.channel_port = (
-            self._core.runtime.openflow_port,
-            self._core.runtime.channel_port,
-        )
+        self.openflow_port, self.channel_port = runtime.openflow_port, runtime.channel_port
         keeper = threading.Thread(target=self._keep_observations, name="observations")
         keeper.start()
         self._resources.callback(keeper.join)
-        with _using(settings.data):
-            provide_admin(self.users, self._folder, url=self.url, reset=settings.reset_admin, now=_now())
+        with using(self._settings.data):
+            provide_admin(self.users, seat.folder, url=self.url, reset=seat.owes_admin_reset, now=_now())
+        seat.owes_admin_reset = False
         for outbox in self._outboxes:
             outbox.start()
             self._background.callback(outbox.stop)
         self.alarms.start()
         self._background.callback(self.alarms.stop)
+        self.roster.start(Ports(web=web_port, openflow=self.openflow_port, channel=self.channel_port))
+        self._background.callback(self.roster.stop)
         for begin in self._core.on_start:
             begin()
         for end in self._core.on_stop:
@@ -160,7 +145,7 @@ class Controller:
 
     def metrics(self) -> bytes:
         """In Prometheus's text format."""
-        return render_metrics(self.status(), self._outboxes)
+        return render_metrics(self.status(), self._outboxes, self.roster.latest)
 
     def webhook_delivery(self) -> Delivery | None:
         """None if no webhook is set."""
@@ -250,7 +235,7 @@ class Controller:
     def _add_token(self, session: Session, switch: str, expires_at: datetime, author: str) -> str:
         secret = _enrolling.add_token(session, switch, author=author, now=_now(), expires_at=expires_at)
         self.audit.record(author, "switch.token", switch, f"until {expires_at:%Y-%m-%d %H:%M} UTC", session)
-        hosts = self._settings.advertised
+        hosts = tuple(dict.fromkeys((*self._settings.advertised, *self.roster.names(load_names(session)))))
         return EnrolmentToken(
             hosts=hosts, web_port=self._web_port, ca_sha256=self.ca_sha256, secret=secret
         ).format()
@@ -291,15 +276,10 @@ class Controller:
         self._core.publish(replace(self._core.desired, enrolments=enrolments))
         _log.info("%s revoked %s (%s)", author, switch, revoked.hit or "not enrolled")
 
-    def _open(self) -> None:
-        settings = self._settings
-        syslog = None if settings.syslog is None else Syslog(settings.syslog)
-        webhook = None if settings.webhook is None else Webhook(settings.webhook, settings.webhook_secret)
+    def _open(self, database: Database) -> None:
+        settings, seat = self._settings, self._seat
+        syslog, webhook = seat.receivers()
         self._outboxes = [receiver.outbox for receiver in (syslog, webhook) if receiver]
-        self._folder = folder = DataFolder(settings.data)
-        self._resources.callback(folder.close)
-        database = Database(settings.database or folder.database)
-        self._resources.callback(database.close)
         self.audit = Audit(database, syslog.announce if syslog else None)
         self.users = Users(database, self.audit)
         self.logins = Logins(database, self.audit)
@@ -312,23 +292,28 @@ class Controller:
                 addresses={name: seen.address for name, seen in self._remembered.items()},
                 broken_paths=hubs.load_broken_paths(session),
             )
-            issued = _enrolling.any_certificate(session)
+            names = load_names(session)
 
-        self._authority = _key_files.open_authority(folder, issued)
+        self._authority = seat.authority
         self.ca_pem = self._authority.certificate.public_bytes(Encoding.PEM)
         self.ca_sha256 = fingerprint(self._authority.certificate)
-        hosts = {"localhost", "127.0.0.1", "::1", settings.local_host, *settings.advertised}
-        _key_files.renew_server_certificate(folder, self._authority, hosts)
-        self.web_tls = _key_files.web_context(folder)
-        self.cookie_key = _key_files.open_cookie_key(folder)
+        self.web_tls, self.cookie_key = seat.web_tls, seat.cookie_key
         runtime = Runtime(
-            _key_files.switch_context(folder),
+            seat.switch_tls,
             host=settings.switch_host,
             openflow_port=settings.openflow_port,
             channel_port=settings.channel_port,
             on_conditions_change=self._save_now.set,
+            lease=seat.lease,
         )
         self._core = Core(database, runtime, desired, self.audit)
+        self.roster = Roster(self._core, settings.advertised, shared=seat.shared)
+        self._core.desired = replace(desired, controllers=self.roster.names(names))
+        if desired.enrolments and names and not seat.shared and set(names).isdisjoint(settings.advertised):
+            _log.warning(
+                "the switches look for their controller at %s; see that one of those still leads here",
+                ", ".join(names),
+            )
         self.alarms = AlarmHistory(self._core, webhook.announce if webhook else None)
         self.health = HealthCheck(self._core)
         self.changes = Changes(self._core)
@@ -341,6 +326,8 @@ class Controller:
             self._save_now.wait(_SAVE_INTERVAL)
             self._save_now.clear()
             is_last = self._stopping.is_set()
+            if not self._core.database.is_ours:
+                return
             observed = self._core.runtime.observe()
             try:
                 with self._core.database.writing() as session:
@@ -403,17 +390,6 @@ def _undefined(kind: str, name: str, defined: Collection[str], otherwise: str) -
     near = get_close_matches(name, defined, n=1)
     remedy = f'did you mean "{near[0]}"?' if near else otherwise
     return UnknownError(f'{kind} "{name}" is not defined; {remedy}')
-
-
-@contextmanager
-def _using(data: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StartError(
-            f"cannot use {error.filename or data}: {error.strerror}; "
-            "check its owner and its disk, or choose another place"
-        ) from error
 
 
 def _now() -> datetime:

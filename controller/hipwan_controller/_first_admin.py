@@ -17,7 +17,6 @@ _ADMIN = "admin"
 
 def provide_admin(users: Users, folder: DataFolder, *, url: str, reset: bool, now: datetime) -> None:
     if users.any_exist() and not reset:
-        _follow_move(folder, url)
         return
     password, token = secrets.token_hex(12), new_api_token()
     # Files first: after a crash in between, the next start makes both anew, and nobody is locked out.
@@ -28,7 +27,7 @@ def provide_admin(users: Users, folder: DataFolder, *, url: str, reset: bool, no
     _log.info("to use the hipwan command, first run: . %s", shlex.quote(str(folder.admin_environment)))
 
 
-def _follow_move(folder: DataFolder, url: str) -> None:
+def follow_move(folder: DataFolder, url: str) -> None:
     """Keep admin.env true when the address or the folder has changed, unless the operator took it away."""
     if not folder.admin_environment.exists():
         return

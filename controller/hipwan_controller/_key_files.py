@@ -1,5 +1,6 @@
 """The controller's own keys in its data folder, and the TLS contexts that use them."""
 
+import hmac
 import logging
 import ssl
 from collections.abc import Collection
@@ -13,12 +14,16 @@ from cryptography.hazmat.primitives.serialization import (
     load_pem_private_key,
 )
 
-from hipwan_controller._data_folder import DataFolder
-from hipwan_controller._pki import Authority, host_names, new_key
+from hipwan_controller._data_folder import DataFiles, DataFolder
+from hipwan_controller._pki import Authority, fingerprint, host_names, new_key
 from hipwan_controller._refusals import StartError
 from hipwan_controller._secrets import new_secret
 
 _log = logging.getLogger(__name__)
+
+_COPY_IT = (
+    "copy ca.pem and ca.key from the other controller, or run `hipwan restore --keys-only` on a backup of it"
+)
 
 
 def open_authority(folder: DataFolder, issued: x509.Certificate | None) -> Authority:
@@ -30,12 +35,40 @@ def open_authority(folder: DataFolder, issued: x509.Certificate | None) -> Autho
     if missing:
         return _create_authority(folder)
     try:
-        authority = Authority(*_pair(folder.ca_key.read_bytes(), folder.ca_certificate.read_bytes()))
+        authority = parse_authority(folder.ca_key.read_bytes(), folder.ca_certificate.read_bytes())
     except ValueError as error:
         raise StartError(f"the CA in {folder.path} is damaged; {remedy}") from error
     if issued and not authority.has_issued(issued):
         raise StartError(f"the CA in {folder.path} is not the one that enrolled the switches; {remedy}")
     return authority
+
+
+def open_shared_authority(folder: DataFiles) -> Authority:
+    """Never a new one, which the switches would not trust after a takeover."""
+    try:
+        return parse_authority(folder.ca_key.read_bytes(), folder.ca_certificate.read_bytes())
+    except FileNotFoundError as error:
+        raise StartError(f"{error.filename} is missing, and this database has a CA; {_COPY_IT}") from error
+    except ValueError as error:
+        raise StartError(f"the CA in {folder.path} is damaged; {_COPY_IT}") from error
+
+
+def check_shared_authority(
+    folder: DataFiles, authority: Authority, recorded: bytes | None, issued: x509.Certificate | None
+) -> None:
+    if not belongs(authority, recorded, issued):
+        raise StartError(f"the CA in {folder.path} is not the one of this database; {_COPY_IT}")
+
+
+def belongs(authority: Authority, recorded: bytes | None, issued: x509.Certificate | None) -> bool:
+    """Whether this is the CA of a store that has recorded this digest and holds this certificate."""
+    is_recorded = recorded in (None, fingerprint(authority.certificate))
+    return is_recorded and (issued is None or authority.has_issued(issued))
+
+
+def parse_authority(key_pem: bytes, certificate_pem: bytes) -> Authority:
+    """Raises ValueError."""
+    return Authority(*_pair(key_pem, certificate_pem))
 
 
 def renew_server_certificate(folder: DataFolder, authority: Authority, hosts: Collection[str]) -> None:
@@ -50,6 +83,12 @@ def open_cookie_key(folder: DataFolder) -> bytes:
     if not folder.cookie_key.exists() or not folder.cookie_key.stat().st_size:
         folder.write(folder.cookie_key, new_secret().encode())
     return folder.cookie_key.read_bytes()
+
+
+def derive_cookie_key(authority: Authority) -> bytes:
+    """The same on every controller that has the CA, so that a login outlasts a takeover."""
+    secret = authority.key.private_numbers().private_value
+    return hmac.digest(secret.to_bytes((authority.key.key_size + 7) // 8), b"hipwan cookies", "sha256")
 
 
 def web_context(folder: DataFolder) -> ssl.SSLContext:

@@ -6,7 +6,11 @@ class StartError(Exception):
 
 
 class StoreError(Exception):
-    """The database failed, and nothing was changed."""
+    """The database failed, or this controller has lost it. Unless the text says so, nothing was changed."""
+
+
+class BackupError(Exception):
+    """A backup could not be made or restored, and nothing was changed."""
 
 
 class RefusedError(Exception):

@@ -6,16 +6,19 @@ import resource
 import socket
 import ssl
 import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import ExitStack, suppress
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
 
 from hipwan_channel import MESSAGE_LIMIT
 from hipwan_controller._addresses import SAFE_MSS
+from hipwan_controller._fence import Fence
 from hipwan_controller._live.fleet import Fleet
 from hipwan_controller._live.listeners import ChannelListener, OpenFlowListener
+from hipwan_controller._refusals import StartError, StoreError
 from hipwan_controller._state import AclCounters, Conditions, Desired, Observed
+from hipwan_controller._store.lease import Lease
 
 _T = TypeVar("_T")
 _Accept = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
@@ -23,6 +26,7 @@ _HANDSHAKE_LIMIT = 20.0
 _BACKLOG = 1024
 _TLS_BUFFER = 16 << 10
 _MOST_FILES = 1 << 20
+_STOPPED = "this controller stopped leading during the request; check what was done before you repeat it"
 
 
 class Runtime:
@@ -36,7 +40,9 @@ class Runtime:
         openflow_port: int,
         channel_port: int,
         on_conditions_change: Callable[[], None],
+        lease: Lease | None = None,
     ) -> None:
+        self._fence = Fence(lease) if lease else None
         self._on_conditions_change = on_conditions_change
         self.openflow_port = openflow_port
         self.channel_port = channel_port
@@ -45,6 +51,8 @@ class Runtime:
         self._started: Future[tuple[asyncio.AbstractEventLoop, Fleet]] = Future()
         self._stopping = asyncio.Event()
         self._thread: threading.Thread | None = None
+        self._asked: set[Future[Any]] = set()
+        self._asking = threading.Lock()
 
     def start(self, desired: Desired, conditions: Conditions) -> None:
         """Listen and serve. Raises OSError, naming the address, if a port cannot be had."""
@@ -79,13 +87,29 @@ class Runtime:
         async def call() -> _T:
             return await work(fleet)
 
-        return asyncio.run_coroutine_threadsafe(call(), loop).result(timeout)
+        with self._asking:
+            if self._thread is None:
+                raise StoreError(_STOPPED)
+            answer = asyncio.run_coroutine_threadsafe(call(), loop)
+            self._asked.add(answer)
+        try:
+            return answer.result(timeout)
+        except CancelledError as error:
+            raise StoreError(_STOPPED) from error
+        finally:
+            with self._asking:
+                self._asked.discard(answer)
 
     def stop(self) -> None:
-        if self._thread:
+        with self._asking:
+            thread, self._thread = self._thread, None
+            for answer in self._asked:
+                answer.cancel()
+        if thread:
             self._started.result()[0].call_soon_threadsafe(self._stopping.set)
-            self._thread.join()
-            self._thread = None
+            thread.join()
+        if self._fence:
+            self._fence.close()
 
     def _listen(self, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in self._host else socket.AF_INET
@@ -94,7 +118,7 @@ class Runtime:
             (self._host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both
         )
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, SAFE_MSS)
-        return listener
+        return self._fence.guard(listener) if self._fence else listener
 
     def _on_loop(self, work: Callable[[Fleet], _T]) -> _T:
         async def call(fleet: Fleet) -> _T:
@@ -122,6 +146,17 @@ class Runtime:
         await self._stopping.wait()
         for server in servers:
             server.close()
+
+
+@contextmanager
+def listening_for_switches() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StartError(
+            f"cannot listen for switches: {error.strerror or error}; free the port, "
+            "or change --switch-listen, --openflow-port or --channel-port"
+        ) from error
 
 
 def _make_room_for_connections() -> None:

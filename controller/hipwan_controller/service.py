@@ -9,11 +9,12 @@ from hipwan_controller._accounts.users import User
 from hipwan_controller._acl_report import AclReport
 from hipwan_controller._addresses import SAFE_MSS, plain_address
 from hipwan_controller._audit import AuditEntry, AuditFilter
+from hipwan_controller._backup import BackupFacts, back_up, restore
 from hipwan_controller._changes.changes import MAX_MESSAGE, Confirmed, Outcome, Terms
 from hipwan_controller._changes.history import RevisionDetail, RevisionEntry
 from hipwan_controller._changes.plans import ChangePlan
 from hipwan_controller._changes.probation import Probation
-from hipwan_controller._controller import Controller, Settings
+from hipwan_controller._controller import Controller
 from hipwan_controller._diagnosis.queries import TraceQuery, parse_address, parse_mac
 from hipwan_controller._diagnosis.reports import LearnedHost, Rate, SwitchState, TunnelDetail
 from hipwan_controller._diagnosis.switches import TABLE_NAMES
@@ -21,6 +22,7 @@ from hipwan_controller._monitoring.alarm_history import AlarmFilter, AlarmRecord
 from hipwan_controller._monitoring.health import Health
 from hipwan_controller._paging import Page
 from hipwan_controller._refusals import (
+    BackupError,
     ConflictError,
     DeniedError,
     MalformedError,
@@ -32,8 +34,11 @@ from hipwan_controller._refusals import (
     UnknownError,
     WeakPasswordError,
 )
+from hipwan_controller._seat import Seat
+from hipwan_controller._settings import Settings
 from hipwan_controller._state import TunnelState
 from hipwan_controller._status import Status, SwitchStatus
+from hipwan_controller._store.controllers import Controllers
 
 __all__ = [
     "MAX_MESSAGE",
@@ -45,11 +50,14 @@ __all__ = [
     "ApiToken",
     "AuditEntry",
     "AuditFilter",
+    "BackupError",
+    "BackupFacts",
     "Challenge",
     "ChangePlan",
     "Confirmed",
     "ConflictError",
     "Controller",
+    "Controllers",
     "DeniedError",
     "Health",
     "LearnedHost",
@@ -64,6 +72,7 @@ __all__ = [
     "RefusedError",
     "RevisionDetail",
     "RevisionEntry",
+    "Seat",
     "Settings",
     "StartError",
     "Status",
@@ -80,8 +89,10 @@ __all__ = [
     "User",
     "UserRole",
     "WeakPasswordError",
+    "back_up",
     "client_at",
     "parse_address",
     "parse_mac",
     "plain_address",
+    "restore",
 ]

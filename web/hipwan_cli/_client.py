@@ -5,6 +5,7 @@ import json
 import os
 import re
 import ssl
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Mapping
@@ -15,6 +16,9 @@ from urllib.parse import quote, urlsplit
 from hipwan_cli._output import CommandError
 
 _PATIENCE = 120
+_CONNECT_PATIENCE = 5
+_TAKEOVER_PATIENCE = 20
+_PAUSE = 0.5
 _SOURCE_IT = "run `. DATA/admin.env`, where DATA is the controller's data folder"
 
 
@@ -22,17 +26,42 @@ class UnreachableError(CommandError):
     pass
 
 
+class _PassedOverError(Exception):
+    """This controller did nothing, so another may be asked."""
+
+    def __init__(self, failure: CommandError, leader: list[str] | None = None) -> None:
+        self.failure = failure
+        self.leader = leader
+        """Where a standby says that the leader is. None if no standby answered."""
+
+
+class _Connection(http.client.HTTPSConnection):
+    def connect(self) -> None:
+        """A controller that has frozen or vanished must not use up the time in which another could answer."""
+        patience, self.timeout = self.timeout, _CONNECT_PATIENCE
+        super().connect()
+        self.sock.settimeout(patience)
+
+
+class _HastyHandler(urllib.request.HTTPSHandler):
+    def __init__(self, trust: ssl.SSLContext) -> None:
+        super().__init__(context=trust)
+        self._trust = trust
+
+    def https_open(self, req: urllib.request.Request) -> http.client.HTTPResponse:
+        return self.do_open(_Connection, req, context=self._trust)
+
+
 class Client:
-    """The controller that the environment names."""
+    """The controller that the environment names, or whichever of its pair leads."""
 
     def __init__(self) -> None:
-        self._url = _required("HIPWAN_URL").rstrip("/")
+        self._urls = [url.strip().rstrip("/") for url in _required("HIPWAN_URL").split(",")]
+        self._url = self._urls[0]
         self._token = _required("HIPWAN_TOKEN")
-        # No handler for redirects, which would carry the token elsewhere, nor for any scheme but https.
-        self._opener = urllib.request.OpenerDirector()
-        if not _is_loopback(_host(self._url)):
-            self._opener.add_handler(urllib.request.ProxyHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler(context=_trust()))
+        for url in self._urls:
+            _host(url)
+        self._trust = _trust()
 
     def call(
         self,
@@ -63,15 +92,50 @@ class Client:
         timeout: float = _PATIENCE,
     ) -> bytes:
         sent = {"Authorization": f"Bearer {self._token}", "Accept": accept, **(headers or {})}
-        request = urllib.request.Request(f"{self._url}/api/v1{path}", body, sent, method=method)
+        deadline = time.monotonic() + min(timeout, _TAKEOVER_PATIENCE)
+        while True:
+            passed: list[_PassedOverError] = []
+            # The list grows by what a standby says, and keeps that for the next request.
+            for url in self._urls:
+                self._url = url
+                request = urllib.request.Request(f"{self._url}/api/v1{path}", body, sent, method=method)
+                try:
+                    content = self._ask(request, timeout)
+                except _PassedOverError as refusal:
+                    passed.append(refusal)
+                    self._urls += [new for new in refusal.leader or () if new not in self._urls]
+                else:
+                    self._urls.sort(key=url.__ne__)
+                    return content
+            # A standby may be about to take over.
+            if all(each.leader is None for each in passed) or time.monotonic() >= deadline:
+                messages = "; ".join(each.failure.message for each in passed)
+                raise passed[0].failure if len(passed) == 1 else UnreachableError(messages)
+            time.sleep(_PAUSE)
+
+    def _ask(self, request: urllib.request.Request, timeout: float) -> bytes:
+        # No handler for redirects, which would carry the token elsewhere, nor for any scheme but https.
+        opener = urllib.request.OpenerDirector()
+        if not _is_loopback(_host(self._url)):
+            opener.add_handler(urllib.request.ProxyHandler())
+        is_alone = len(self._urls) == 1
+        opener.add_handler(
+            urllib.request.HTTPSHandler(context=self._trust) if is_alone else _HastyHandler(self._trust)
+        )
         try:
-            with self._opener.open(request, timeout=timeout) as response:
+            with opener.open(request, timeout=timeout) as response:
                 content: bytes = response.read()
         except (OSError, http.client.HTTPException) as error:
-            raise self._failure(error, method) from error
-        if response.status >= 300:
-            raise self._refusal(response.status, content)
-        return content
+            failure = self._failure(error, request.get_method())
+            if isinstance(error, urllib.error.URLError) or request.get_method() == "GET":
+                raise _PassedOverError(failure) from error
+            raise failure from error
+        if response.status < 300:
+            return content
+        failure = self._refusal(response.status, content)
+        if response.status == 503 and (leader := _leader_named_in(content)) is not None:
+            raise _PassedOverError(UnreachableError(f"{self._url}: {failure.message}"), leader)
+        raise failure
 
     def _failure(self, error: object, method: str) -> CommandError:
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
@@ -106,6 +170,17 @@ def switch_path(name: str) -> str:
     if not re.fullmatch(r"[\w-]+", name):
         raise CommandError(f"{json.dumps(name)} cannot be the name of a switch; `hipwan status` lists them")
     return f"/switches/{quote(name)}"
+
+
+def _leader_named_in(content: bytes) -> list[str] | None:
+    """None unless a standby wrote this. Whoever it names must show a certificate from the same CA."""
+    try:
+        problem = json.loads(content)
+        return (
+            [url for url in problem["leader"] if url.startswith("https://")] if problem["standby"] else None
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def _required(name: str) -> str:

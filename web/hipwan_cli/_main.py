@@ -8,6 +8,8 @@ import click
 from hipwan_cli import _changes, _diagnosis, _import, _operate
 from hipwan_cli._accounts import api_token, user
 from hipwan_cli._acl import acl
+from hipwan_cli._backup import backup, restore
+from hipwan_cli._controllers import controllers
 from hipwan_cli._drain import drain, undrain
 from hipwan_cli._records import alarms, audit
 from hipwan_cli._replace import replace
@@ -28,6 +30,9 @@ from hipwan_cli._serve import serve
         api_token,
         audit,
         alarms,
+        controllers,
+        backup,
+        restore,
         *_import.COMMANDS,
     ],
     context_settings={"max_content_width": 100},
@@ -36,8 +41,9 @@ from hipwan_cli._serve import serve
 def hipwan() -> None:
     """Run and operate a hipwan controller.
 
-    All commands but `serve` find the controller through HIPWAN_URL, HIPWAN_TOKEN and HIPWAN_CA. The file
-    admin.env in its data folder sets all three.
+    All commands but `serve`, `backup` and `restore` find the controller through HIPWAN_URL, HIPWAN_TOKEN
+    and HIPWAN_CA. The file admin.env in its data folder sets all three. For a leader and its standby,
+    HIPWAN_URL may list both, with a comma between.
     """
 
 

@@ -1,7 +1,6 @@
-"""`hipwan serve`: the only command that needs the controller's own dependencies."""
+"""`hipwan serve`."""
 
 import logging
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import click
 
 from hipwan_cli import _addresses
+from hipwan_cli._local import data_option, database_option, needing_the_controller
 from hipwan_cli._output import CommandError, json_option, print_json
 
 _log = logging.getLogger(__name__)
@@ -16,22 +16,9 @@ _log = logging.getLogger(__name__)
 _PORT = click.IntRange(0, 65535)
 
 
-def _default_data() -> Path:
-    if os.geteuid() == 0:
-        return Path("/var/lib/hipwan")
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "hipwan"
-
-
 @click.command()
-@click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=_default_data,
-    metavar="DIR",
-    help="Where keys, credentials and the database live.  "
-    "[default: /var/lib/hipwan for root, else ~/.local/share/hipwan]",
-)
-@click.option("--database", metavar="URL", help="An SQLAlchemy URL.  [default: SQLite in DIR/hipwan.db]")
+@data_option
+@database_option
 @click.option(
     "--advertise",
     multiple=True,
@@ -84,17 +71,14 @@ def serve(**options: Any) -> None:
 
     The first start makes a CA and the user admin, and says where the credentials are. Port 0 picks a free
     port. With --json, one line gives the URL and the ports once the controller is ready.
+
+    Of several controllers on one PostgreSQL database, one leads and the others stand by.
     """
     if options["webhook_secret_file"] and not options["webhook"]:
         raise click.UsageError("--webhook-secret-file needs --webhook.")
-    try:
+    with needing_the_controller("serving"):
         import hipwan_web
         from hipwan_controller.service import Settings, StartError, StoreError
-    except ModuleNotFoundError as error:
-        raise CommandError(
-            f"serving needs the [controller] extra, and {error.name} is missing; "
-            "in a checkout of hipwan, run: pip install '.[controller]'"
-        ) from error
 
     _log_to_stderr()
     web_host, web_port = options["web_listen"]
@@ -116,7 +100,8 @@ def serve(**options: Any) -> None:
     def announce(listening: hipwan_web.Listening) -> None:
         _log.info("new switches are told to find this controller at %s", ", ".join(settings.advertised))
         _log.info(
-            "ready: pages and REST at %s, OpenFlow on port %d, agents on port %d, data in %s",
+            "%s: pages and REST at %s, OpenFlow on port %d, agents on port %d, data in %s",
+            "ready as the standby" if listening.standby else "ready",
             listening.url,
             listening.openflow_port,
             listening.channel_port,

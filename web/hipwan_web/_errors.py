@@ -24,7 +24,8 @@ from hipwan_web._schemas import FileProblem, ProblemDetails
 
 _log = logging.getLogger(__name__)
 
-_PROBLEM_JSON = "application/problem+json"
+PROBLEM_JSON = "application/problem+json"
+FOR_PROGRAMS = ("/api/", "/metrics", "/healthz")
 _REFUSALS = {
     DeniedError: 403,
     UnknownError: 404,
@@ -54,7 +55,7 @@ def describe_errors(spec: dict[str, Any]) -> None:
     schemas.pop("ValidationError", None)
     problem = ProblemDetails.model_json_schema(ref_template="#/components/schemas/{model}")
     schemas.update(problem.pop("$defs"), ProblemDetails=problem)
-    content = {_PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
+    content = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
     for operations in spec["paths"].values():
         for operation in operations.values():
             successes = {code: shape for code, shape in operation["responses"].items() if code < "400"}
@@ -98,8 +99,8 @@ def _store_failure(error: StoreError) -> Response:
 
 def answer(status: int, detail: str, problems: list[FileProblem] | None = None) -> Response:
     problem = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail, problems=problems)
-    if request.path.startswith(("/api/", "/metrics", "/healthz")):
-        return Response(problem.model_dump_json(exclude_none=True), status, content_type=_PROBLEM_JSON)
+    if request.path.startswith(FOR_PROGRAMS):
+        return Response(problem.model_dump_json(exclude_none=True), status, content_type=PROBLEM_JSON)
     return Response(_page(problem), status)
 
 

@@ -45,7 +45,8 @@ class Users:
     def page(self, *, by: Principal, limit: int, offset: int) -> Page[User]:
         by.require(UserRole.ADMIN)
         with self._database.reading() as session:
-            users = [_describe(row) for row in session.scalars(select(UserRow).order_by(UserRow.name))]
+            # Sorted here, since each database has its own idea of where punctuation goes.
+            users = sorted(map(_describe, session.scalars(select(UserRow))), key=lambda user: user.name)
         return Page[User].cut(users, limit=limit, offset=offset)
 
     def own(self, by: Principal) -> User:

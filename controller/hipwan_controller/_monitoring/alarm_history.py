@@ -102,8 +102,8 @@ class AlarmHistory:
     def _note(self, alarm: Alarm, cleared_at: datetime | None) -> None:
         record = AlarmRecord(**asdict(alarm), cleared_at=cleared_at)
         with self._changed:
-            # Shutting down drops every agent, which says nothing about the network.
-            if self._stopping.is_set():
+            # Shutting or stepping down drops every agent, which says nothing about the network.
+            if self._stopping.is_set() or not self._core.database.is_ours:
                 return
             if len(self._unwritten) < _KEPT or record.id in self._unwritten:
                 self._unwritten[record.id] = record

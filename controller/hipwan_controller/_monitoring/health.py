@@ -54,7 +54,7 @@ class HealthCheck:
     def _loop_works(self) -> bool:
         try:
             return self._core.runtime.ask(_answer, _PATIENCE)
-        except (TimeoutError, RuntimeError):
+        except (TimeoutError, StoreError):
             _log.error("health check: the loop that serves the switches does not answer")
             return False
 

@@ -12,16 +12,17 @@ from prometheus_client.registry import Collector
 from hipwan_controller._monitoring.outbox import Outbox
 from hipwan_controller._state import TunnelState, TunnelStatus
 from hipwan_controller._status import Status, SwitchStatus
+from hipwan_controller._store.controllers import Controllers
 
 _Samples = Iterable[tuple[Sequence[str], float | None]]
 # The drops are a switch's own word, and one that no float holds must not fail the scrape.
 _LARGEST_COUNT = 2**64
 
 
-def render_metrics(status: Status, outboxes: Sequence[Outbox]) -> bytes:
+def render_metrics(status: Status, outboxes: Sequence[Outbox], controllers: Controllers) -> bytes:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Snapshot(status, outboxes))
+    registry.register(_Snapshot(status, outboxes, controllers))
     return generate_latest(registry)
 
 
@@ -29,11 +30,15 @@ def render_metrics(status: Status, outboxes: Sequence[Outbox]) -> bytes:
 class _Snapshot(Collector):
     status: Status
     outboxes: Sequence[Outbox]
+    controllers: Controllers
 
     def collect(self) -> Iterator[Metric]:
         status, outboxes = self.status, self.outboxes
         yield _gauge("build_info", "The controller's release.", "version", [([version("hipwan")], 1)])
         yield _gauge("revision", "The revision of the intent.", "", [([], status.revision)])
+        yield _gauge("standbys", "Controllers ready to take over.", "", [([], self.controllers.standbys)])
+        running = (([each.name], each.state != "absent") for each in self.controllers.names)
+        yield _gauge("controller_up", "Whether a controller with this name runs.", "name", running)
         yield from _of_switches(status.switches)
         states = Counter(tunnel.state for tunnel in status.tunnels)
         yield _gauge("tunnels", "Tunnels by state.", "state", (([s.value], states[s]) for s in TunnelState))

@@ -29,6 +29,20 @@ class _UtcTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC)
 
 
+class _Text(TypeDecorator[str]):
+    """PostgreSQL refuses NUL, even in a search, and what SQLite holds must be able to move there."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and without_nul(value)
+
+
+def without_nul(text: str) -> str:
+    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
 class Row(DeclarativeBase):
     # SQLite can alter only a constraint that has a name.
     metadata = MetaData(
@@ -38,7 +52,7 @@ class Row(DeclarativeBase):
             "fk": "fk_%(table_name)s_%(column_0_name)s",
         }
     )
-    registry = registry(metadata=metadata, type_annotation_map={str: Text, datetime: _UtcTime})
+    registry = registry(metadata=metadata, type_annotation_map={str: _Text, datetime: _UtcTime})
 
 
 class RevisionRow(Row):
@@ -122,6 +136,24 @@ class SecretRow(Row):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[bytes]
+
+
+class FactRow(Row):
+    __tablename__ = "facts"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
+
+
+class ControllerRow(Row):
+    """One name or address that a controller advertises."""
+
+    __tablename__ = "controllers"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    web_port: Mapped[int]
+    channel_port: Mapped[int]
 
 
 class EnrolmentRow(Row):

@@ -1,12 +1,20 @@
-"""The audit log, alarms, metrics and health."""
+"""The audit log, alarms, metrics, health and the standbys."""
 
 from apiflask import APIBlueprint
 from flask import Response
 from pydantic import ConfigDict
 
-from hipwan_controller.service import AlarmFilter, AlarmRecord, AuditEntry, AuditFilter, Health, UserRole
+from hipwan_controller.service import (
+    AlarmFilter,
+    AlarmRecord,
+    AuditEntry,
+    AuditFilter,
+    Controllers,
+    Health,
+    UserRole,
+)
 from hipwan_web._api import PREFIX, TEXT
-from hipwan_web._auth import requires
+from hipwan_web._auth import caller, requires
 from hipwan_web._context import current_controller
 from hipwan_web._paging import Page, PageQuery
 
@@ -57,6 +65,22 @@ def list_alarms(query: AlarmQuery) -> Page[AlarmRecord]:
     return current_controller().alarms.page(query, limit=query.limit, offset=query.offset)
 
 
+@blueprint.get(f"{PREFIX}/controllers")
+@requires(UserRole.VIEWER)
+@blueprint.output(Controllers)
+def list_controllers() -> Controllers:
+    """Read the names at which switches find the leader and its standbys"""
+    return current_controller().roster.read()
+
+
+@blueprint.delete(f"{PREFIX}/controllers/<name>")
+@requires(UserRole.OPERATOR)
+@blueprint.output(Controllers)
+def retire_controller(name: str) -> Controllers:
+    """Stop telling switches of a name that no running controller has"""
+    return current_controller().roster.retire(name, author=caller())
+
+
 @blueprint.get("/metrics")
 @requires(UserRole.VIEWER)
 @blueprint.output(TEXT, content_type="text/plain")
@@ -71,7 +95,8 @@ def read_metrics() -> Response:
 def check_health() -> tuple[Health, int]:
     """Check the database, and the loop that serves the switches
 
-    If either fails, the same body comes with status 503.
+    If either fails, the same body comes with status 503. A standby always answers 503, and adds `standby`
+    and the URLs of the `leader`.
     """
     health = current_controller().health()
     return health, 200 if health.healthy else 503
