@@ -3,11 +3,14 @@
 import asyncio
 import json
 import logging
+import math
 import os
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,13 +65,21 @@ def main(context: click.Context, data: Path, run_dir: Path) -> None:
     metavar="FILE",
     help="Keep this private key, in PEM form, and so its HIT.  [default: make a new one]",
 )
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=0),
+    metavar="SECONDS",
+    help="Stop waiting for the WAN and the controller after this; 0 tries once.  [default: never]",
+)
 @_json_option
 @click.pass_obj
-def enroll(home: Home, token: str, key: Path | None, as_json: bool) -> None:
-    """Join a controller with the TOKEN that `hipwan token` printed."""
+def enroll(home: Home, token: str, key: Path | None, timeout: int | None, as_json: bool) -> None:
+    """Join a controller with the TOKEN that `hipwan token` printed. Waits until one answers."""
     from hipwan_agent._enrolment import enrol
 
-    name, hit = enrol(home, token, key).name, home.identity().hit
+    patience = math.inf if timeout is None else timeout
+    name = enrol(home, token, key, timeout=patience, say=partial(click.echo, err=True)).name
+    hit = home.identity().hit
     text = f'Enrolled as "{name}", HIT {hit}. Start the switch with `hipwan-agent run`.'
     click.echo(json.dumps({"name": name, "hit": str(hit)}) if as_json else text)
 
@@ -81,24 +92,30 @@ def enroll(home: Home, token: str, key: Path | None, as_json: bool) -> None:
     show_default=True,
     help="Where ESP runs. auto takes the kernel if it can.",
 )
+@click.option(
+    "--token-file",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    metavar="FILE",
+    help="If the switch is not enrolled, wait for a token in this file and for the WAN, and enrol first.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Log one JSON object a line.")
 @click.pass_obj
-def run(home: Home, datapath: str, as_json: bool) -> None:
+def run(home: Home, datapath: str, token_file: Path | None, as_json: bool) -> None:
     """Run the switch in the foreground. Traffic keeps flowing when this stops."""
+    _require_root()
+    _start_logging(as_json)
+    if token_file and not home.membership():
+        from hipwan_agent._token_file import enrol_from
+
+        with home.sole_agent():
+            enrol_from(home, token_file)
+        # What enrolment has imported would stay in memory for as long as the agent runs.
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    membership = _enrolled(home)
     _footprint.reduce()
     from hipwan_agent._agent import Agent
     from hipwan_agent._doctor import choose_backend
 
-    if os.geteuid() != 0:
-        raise AgentError("the agent sets up interfaces and SAs, which needs root; use sudo")
-    membership = _enrolled(home)
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    )
-    logging.basicConfig(handlers=[handler])
-    for package in ("hipwan_agent", "hipwan_keying"):
-        logging.getLogger(package).setLevel(logging.INFO)
     with home.sole_agent():
         backend = choose_backend(None if datapath == "auto" else Datapath(datapath), home.run)
         asyncio.run(_until_signalled(Agent(home, membership, backend).run()))
@@ -159,6 +176,37 @@ def doctor(as_json: bool) -> None:
             click.echo(f"This machine can be a switch, on the {diagnosis.datapath} back end.")
     if not diagnosis.ready:
         raise AgentError("this machine cannot be a switch yet; supply the basics and one of the back ends")
+
+
+@main.command()
+@click.option("--purge", is_flag=True, help="Also delete the identity and the enrolment, for good.")
+@_json_option
+@click.pass_obj
+def uninstall(home: Home, purge: bool, as_json: bool) -> None:
+    """Remove all that the agent has set up, which ends this switch's traffic. Stop the agent first."""
+    _require_root()
+    from hipwan_agent import _uninstalling
+
+    removed = _uninstalling.uninstall(home, purge=purge)
+    lines = [f"Removed {what}." for what in removed] or ["There was nothing to remove."]
+    if kept := home.identity_key.exists():
+        lines.append(f"The identity and the enrolment stay in {home.state}; --purge deletes them.")
+    click.echo(json.dumps({"removed": removed, "identity_kept": kept}) if as_json else "\n".join(lines))
+
+
+def _require_root() -> None:
+    if os.geteuid() != 0:
+        raise AgentError("the agent sets up interfaces and SAs, which needs root; use sudo")
+
+
+def _start_logging(as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    )
+    logging.basicConfig(handlers=[handler])
+    for package in ("hipwan_agent", "hipwan_keying"):
+        logging.getLogger(package).setLevel(logging.INFO)
 
 
 def _describe(tunnel: _status.TunnelStatus) -> str:

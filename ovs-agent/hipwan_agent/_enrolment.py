@@ -1,9 +1,15 @@
 """Joining a controller with a single-use token."""
 
+import errno
 import hashlib
 import http.client
 import json
+import math
+import socket
 import ssl
+import time
+from collections.abc import Callable
+from contextlib import closing
 from http import HTTPStatus
 from pathlib import Path
 
@@ -26,15 +32,65 @@ from hipwan_channel import (
     decode,
     encode,
     enrolment_claim,
+    pause_before_call,
 )
 from hipwan_hip import HipError, PrivateIdentity
 
-_TIMEOUT = 30.0
+# A host that is silent must not keep the next waiting for long. A busy controller may take its time.
+_FIRST_ANSWER, _REPLY_TIMEOUT, _LEAST_TIMEOUT = 10.0, 30.0, 1.0
 _REPLY_LIMIT = _KEY_LIMIT = 2**16
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600))
 
 
-def enrol(home: Home, token_text: str, key_file: Path | None = None) -> Membership:
-    """Enrol, or leave the switch as it was. Repeating this with the same token is harmless."""
+class NotYetError(AgentError):
+    """No controller has answered, and one may later. The message says what each host did."""
+
+
+class _StrangerError(NotYetError):
+    """It is a controller, with another CA."""
+
+
+class Pacer:
+    """Spaces the attempts, and says why they fail whenever that changes."""
+
+    def __init__(self, say: Callable[[str], None], deadline: float = math.inf) -> None:
+        self._say = say
+        self._deadline = deadline
+        self._said: str | None = None
+        self._failures = 0
+
+    def tell(self, news: str) -> None:
+        if news != self._said:
+            self._say(news)
+        self._said = news
+
+    def wait(self, cause: NotYetError) -> None:
+        self.tell(f"waiting for the controller ({cause})")
+        self._failures += 1
+        time.sleep(max(0.0, min(pause_before_call(self._failures), self._deadline - time.monotonic())))
+
+
+def enrol(
+    home: Home, token_text: str, key_file: Path | None, *, timeout: float, say: Callable[[str], None]
+) -> Membership:
+    """Keep trying until a controller takes the switch or refuses it, or for `timeout` seconds."""
+    deadline = time.monotonic() + timeout
+    pacer = Pacer(say, deadline)
+    while True:
+        try:
+            return try_enrolling(home, token_text, key_file, deadline if timeout else math.inf)
+        except NotYetError as error:
+            if time.monotonic() >= deadline:
+                raise AgentError(
+                    f"cannot reach the controller ({error}); check the WAN, and `hipwan serve --advertise`"
+                ) from error
+            pacer.wait(error)
+
+
+def try_enrolling(
+    home: Home, token_text: str, key_file: Path | None = None, deadline: float = math.inf
+) -> Membership:
+    """Ask each host once. Enrol, or leave the switch as it was. Repeating this is harmless."""
     try:
         token = EnrolmentToken.parse(token_text)
     except ChannelError as error:
@@ -46,16 +102,22 @@ def enrol(home: Home, token_text: str, key_file: Path | None = None) -> Membersh
         )
     kept = _kept_identity(home, key_file) if key_file else None
 
-    host, ca = _find_controller(token)
-    request = encode(_request(home, token, kept))
-    try:
-        status, body = _call(host, token.web_port, trusting(ca), "POST", ENROL_PATH, request)
-        if status != HTTPStatus.OK and status != HTTPStatus.CREATED:
-            raise AgentError(f"the controller refused: {_detail(status, body)}")
-        reply = decode(EnrolmentReply, body)
-    except (OSError, http.client.HTTPException, ChannelError) as error:
-        raise AgentError(f"enrolment at {host} was cut short ({error}); run the command again") from error
+    failures = []
+    for host in token.hosts:
+        try:
+            ca = _pinned_ca(host, token, deadline)
+            reply = _apply(host, token, ca, _request(home, token, kept), deadline)
+        except NotYetError as error:
+            failures.append(error)
+        else:
+            return _join(home, token, ca, reply)
+    causes = "; ".join(map(str, failures))
+    if all(isinstance(failure, _StrangerError) for failure in failures):
+        raise AgentError(f"{causes or 'the token names no host'}; get a new one with `hipwan token`")
+    raise NotYetError(causes)
 
+
+def _join(home: Home, token: EnrolmentToken, ca: str, reply: EnrolmentReply) -> Membership:
     write_durably(home.ca, ca.encode())
     write_durably(home.certificate, reply.certificate.encode())
     membership = Membership(
@@ -89,28 +151,34 @@ def _kept_identity(home: Home, key_file: Path) -> PrivateIdentity:
     return identity
 
 
-def _find_controller(token: EnrolmentToken) -> tuple[str, str]:
-    """Return the first host that shows the CA which the token pins. Nothing secret is sent on the way."""
-    unverified = ssl.create_default_context()
+def _pinned_ca(host: str, token: EnrolmentToken, deadline: float) -> str:
+    """Return the CA, if the host shows the one that the token pins. Nothing secret is sent on the way."""
+    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     unverified.check_hostname = False
     unverified.verify_mode = ssl.CERT_NONE
-    failures = []
-    for host in token.hosts:
-        try:
-            _, body = _call(host, token.web_port, unverified, "GET", CA_PATH, None)
-            # Written out anew, so that a second certificate cannot ride along with the pinned one.
-            ca = x509.load_pem_x509_certificate(body).public_bytes(serialization.Encoding.PEM).decode()
-        except (OSError, http.client.HTTPException) as error:
-            failures.append(f"{spell(host, token.web_port)}: {error}")
-        except ValueError:
-            failures.append(f"{spell(host, token.web_port)} is not a hipwan controller")
-        else:
-            if _digest(ca) == token.ca_sha256:
-                return host, ca
-            failures.append(f"{spell(host, token.web_port)} is not the controller that issued this token")
-    raise AgentError(
-        f"cannot reach the controller ({'; '.join(failures)}); check the WAN, and `hipwan serve --advertise`"
-    )
+    _, body = _call(host, token.web_port, unverified, CA_PATH, None, _within(_FIRST_ANSWER, deadline))
+    try:
+        # Written out anew, so that a second certificate cannot ride along with the pinned one.
+        ca = x509.load_pem_x509_certificate(body).public_bytes(serialization.Encoding.PEM).decode()
+    except ValueError:
+        # Until its line is up, a modem may answer for every address.
+        raise NotYetError(f"{spell(host, token.web_port)} is not a hipwan controller") from None
+    if _digest(ca) != token.ca_sha256:
+        raise _StrangerError(f"{spell(host, token.web_port)} is not the controller that issued this token")
+    return ca
+
+
+def _apply(
+    host: str, token: EnrolmentToken, ca: str, request: EnrolmentRequest, deadline: float
+) -> EnrolmentReply:
+    timeout = _within(_REPLY_TIMEOUT, deadline)
+    status, body = _call(host, token.web_port, trusting(ca), ENROL_PATH, encode(request), timeout)
+    if status != HTTPStatus.OK and status != HTTPStatus.CREATED:
+        raise AgentError(f"the controller refused: {_detail(status, body)}")
+    try:
+        return decode(EnrolmentReply, body)
+    except ChannelError as error:
+        raise NotYetError(f"{spell(host, token.web_port)}: its reply was cut short") from error
 
 
 def _request(home: Home, token: EnrolmentToken, kept: PrivateIdentity | None) -> EnrolmentRequest:
@@ -149,15 +217,37 @@ def _tls_key(home: Home) -> ec.EllipticCurvePrivateKey:
 
 
 def _call(
-    host: str, port: int, tls: ssl.SSLContext, method: str, path: str, body: bytes | None
+    host: str, port: int, tls: ssl.SSLContext, path: str, body: bytes | None, timeout: float
 ) -> tuple[int, bytes]:
-    connection = http.client.HTTPSConnection(host, port, context=tls, timeout=_TIMEOUT)
+    """Raises NotYetError for whatever may pass."""
     try:
-        connection.request(method, path, body, {"Content-Type": "application/json"} if body else {})
-        response = connection.getresponse()
-        return response.status, response.read(_REPLY_LIMIT)
-    finally:
-        connection.close()
+        with closing(http.client.HTTPSConnection(host, port, context=tls, timeout=timeout)) as connection:
+            headers = {"Content-Type": "application/json"} if body else {}
+            connection.request("POST" if body else "GET", path, body, headers)
+            response = connection.getresponse()
+            status, answer = response.status, response.read(_REPLY_LIMIT)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise NotYetError(f"{spell(host, port)}: {_cause(error)}") from error
+    if status in _PASSING:
+        raise NotYetError(f"{spell(host, port)}: {_detail(status, answer)}")
+    return status, answer
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case socket.gaierror():
+            return f"DNS does not resolve it: {error.strerror}"
+        case TimeoutError():
+            return "no answer"
+        case OSError(errno=errno.ENETUNREACH | errno.EADDRNOTAVAIL):
+            return "this switch has no route to it"
+        case OSError(strerror=str(words)):
+            return words
+    return str(error)
+
+
+def _within(timeout: float, deadline: float) -> float:
+    return max(_LEAST_TIMEOUT, min(timeout, deadline - time.monotonic()))
 
 
 def _detail(status: int, body: bytes) -> str:

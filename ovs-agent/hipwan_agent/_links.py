@@ -1,5 +1,6 @@
 """The switch's own network interfaces. pyroute2 blocks, and must not be called on an asyncio loop."""
 
+import errno
 import os
 import re
 import socket
@@ -103,9 +104,16 @@ def bring_up(link: Link) -> None:
         netlink.link("set", index=link.index, state="up")
 
 
-def delete(link: Link) -> None:
-    with _netlink() as netlink:
-        netlink.link("del", index=link.index)
+def delete(link: Link) -> bool:
+    """Return False if it has gone already, or is of a kind that cannot be deleted."""
+    try:
+        with _netlink() as netlink:
+            netlink.link("del", index=link.index)
+    except OSError as error:
+        if error.errno not in (errno.ENODEV, errno.EOPNOTSUPP):
+            raise
+        return False
+    return True
 
 
 def assign(interface: str, link: Link, address: Address) -> None:

@@ -212,9 +212,15 @@ class Switch:
     async def _follow_interfaces(self) -> None:
         tables = {**settings.WATCHED, **bridge.WATCHED}
         tables["Interface"] += ("bfd_status", "link_state")
+        known: dict[str, Row] = {}
         async with aclosing(watch(**tables)) as changes:
             async for rows in changes:
-                self._interfaces = {row["name"]: row for row in rows["Interface"].values()}
+                # A restarted ovsdb-server has forgotten the links' states until ovs-vswitchd repeats them.
+                known = {
+                    uuid: row if row["link_state"] or row["error"] else known.get(uuid, row)
+                    for uuid, row in rows["Interface"].items()
+                }
+                self._interfaces = {row["name"]: row for row in known.values()}
                 self._follow_links()
                 self._suspect()
 

@@ -17,6 +17,7 @@ from .interface import BackendError, HipReceiver, StrayReceiver
 
 _CONTROL_SOCKET = "engine.sock"
 _HIP_SOCKET = "engine-hip.sock"
+SOCKETS = (_CONTROL_SOCKET, _HIP_SOCKET)
 _REPLY_TIMEOUT = 30.0
 _LONGEST_REPLY = 16 << 20
 _LONGEST_HIP_MESSAGE = 4096

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from .engine_connection import EngineConnection
+from .engine_connection import SOCKETS, EngineConnection
 from .interface import BackendError, HipReceiver, StrayReceiver
 
 PROGRAM = "hipwan-esp"
@@ -19,6 +19,9 @@ BUILD_REMEDY = (
 _PACKAGED = Path(__file__).parents[1] / PROGRAM
 _PROTOCOL = 1
 _LOG = "engine.log"
+LOCK = "engine.lock"
+FILES = (LOCK, _LOG, *SOCKETS)
+"""In the run directory."""
 _ALREADY_RUNNING = 3
 _START_TIMEOUT = 30.0
 _START_POLL = 0.02

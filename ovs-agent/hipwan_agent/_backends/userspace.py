@@ -17,7 +17,7 @@ from hipwan_hip import Endpoint, SecurityAssociation
 
 from .._links import silence
 from .engine_connection import EngineConnection, Reply
-from .engine_process import BUILD_REMEDY, find_program, join_or_start
+from .engine_process import BUILD_REMEDY, LOCK, find_program, join_or_start
 from .interface import (
     BackendError,
     Deed,
@@ -114,7 +114,7 @@ class UserspaceBackend:
         if "oversize" not in (status := await self._request("status")):
             raise OutdatedError(
                 "the running ESP engine is of an earlier release, and cannot find the paths' MTUs; end the "
-                f"process in {self._run_dir / 'engine.lock'}, which interrupts this switch's traffic briefly"
+                f"process in {self._run_dir / LOCK}, which interrupts this switch's traffic briefly"
             )
         for peer in status["peers"]:
             if self._fragments_pass.get(peer) != (passing := peer not in limits):

@@ -1,9 +1,11 @@
 """Changing the intent of a running network."""
 
 import secrets
+import socket
 
 import pytest
 
+from tests.lab.one_hub.drifting import await_drift, dismiss_drift
 from tests.lab.running import DEMO, PATIENCE
 from tests.lab.traffic import Capture, Pings, frame, mac_of, reach, send
 from tests.waiting import wait_until
@@ -36,8 +38,11 @@ SPLIT = with_ports("""\
 
 @pytest.fixture(autouse=True)
 def _restore_the_intent(lab):
+    """Neither the controller's changes nor a LAN's are drift."""
+    dismiss_drift(lab)
     yield
     lab.apply(DEMO.read_text())
+    assert lab.alarms("drift") == []
 
 
 def learned(lab, switch, host):
@@ -138,6 +143,8 @@ def test_flows_that_are_deleted_or_added_by_hand_are_put_right(lab, controller):
         lab.run("idaho", "nft", "flush", "ruleset")
         if controller == "away":
             lab.start_controller()
+    await_drift(lab, idaho=["flows were"])
+    dismiss_drift(lab)
 
 
 def test_a_bad_file_is_named_with_its_line_and_changes_nothing(lab, tmp_path):
@@ -168,7 +175,7 @@ def test_a_late_interface_is_picked_up_and_let_go_again_if_it_turns_out_to_be_a_
     lab.run("idaho", "ip", "link", "add", "lan1", "type", "veth", "peer", "name", "far")
 
     def alarm_says(words):
-        wait_until(lambda: any(words in alarm["message"] for alarm in lab.alarms("port")), words, PATIENCE)
+        await_port_alarm(lab, words)
         return "lan1" in lab.run("idaho", "ovs-vsctl", "list-ports", "hipwan0")
 
     try:
@@ -180,5 +187,41 @@ def test_a_late_interface_is_picked_up_and_let_go_again_if_it_turns_out_to_be_a_
         lab.run("idaho", "ip", "route", "add", "default", "via", "192.0.2.10", "metric", "999")
         assert not alarm_says("lan1 is not in use: it is the WAN")
         assert lab.run("idaho", "sysctl", "-n", "net.ipv4.conf.lan1.arp_ignore") == "0\n"
+    finally:
+        lab.run("idaho", "ip", "link", "delete", "lan1")
+
+
+def await_port_alarm(lab, words):
+    wait_until(lambda: any(words in alarm["message"] for alarm in lab.alarms("port")), words, PATIENCE)
+
+
+def test_a_renamed_interface_is_reported_and_let_go_and_taken_back_under_its_old_name(lab):
+    lab.ip("idaho", "link set lan0 down", "link set lan0 name enp3s0")
+    try:
+        await_port_alarm(lab, "port lan0 is not in use: it has been renamed to enp3s0")
+        assert lab.run("idaho", "sysctl", "-n", "net.ipv4.conf.enp3s0.arp_ignore") == "0\n"
+    finally:
+        lab.ip("idaho", "link set enp3s0 name lan0")
+    reach(lab, "plc", SCADA)
+    wait_until(lambda: not lab.alarms("port"), "the alarm to clear", PATIENCE)
+
+
+def test_an_adapter_that_is_pulled_and_plugged_in_again_at_once_carries_frames(lab):
+    plug_in = "link add lan1 type veth peer name far", "link set far up"
+
+    def crosses():
+        with lab.socket("idaho", socket.AF_PACKET, socket.SOCK_RAW) as far:
+            far.bind(("far", 0))
+            far.send(sent)
+        return plc.holding(sent)
+
+    try:
+        lab.ip("idaho", *plug_in)
+        lab.apply(with_ports(ALL_SITES + "      - {switch: idaho, interface: lan1}\n"))
+        lab.ip("idaho", "link delete lan1", *plug_in)
+        sent = frame(secrets.token_bytes(16), bytes.fromhex("0200000000ab"))
+        with Capture(lab, "plc") as plc:
+            wait_until(crosses, "a frame from the new adapter", PATIENCE)
+        assert lab.run("idaho", "sysctl", "-n", "net.ipv4.conf.lan1.arp_ignore") == "8\n"
     finally:
         lab.run("idaho", "ip", "link", "delete", "lan1")

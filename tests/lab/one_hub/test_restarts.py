@@ -1,11 +1,15 @@
 """The controller and the agents may come and go, and traffic does not notice."""
 
 import re
+import secrets
+from collections import Counter
 
 import pytest
 
+from tests.lab import wan
+from tests.lab.one_hub.drifting import drift_logged
 from tests.lab.running import PATIENCE
-from tests.lab.traffic import Pings, reach
+from tests.lab.traffic import Pings, WanCapture, reach
 from tests.waiting import wait_until
 
 SWITCHES = ("east", "ohio", "idaho", "texas")
@@ -82,31 +86,60 @@ def test_hosts_that_have_never_met_talk_without_a_controller(lab):
 @pytest.mark.timeout(900)
 def test_killing_and_restarting_an_agent_loses_no_ping(demo):
     reach(demo, "plc", SCADA)
-    before = {"east": spis(demo, "east")}
+    logged = drift_logged(demo)
     with Pings(demo, "plc", SCADA, rate=100) as pings:
-        demo.kill("east", "hipwan-agent")
+        before = {switch: spis(demo, switch) for switch in ("east", "ohio")}
+        for switch in before:
+            demo.kill(switch, "hipwan-agent")
         pings.wait_for_answers(100)
-        demo.start_agent("east")
+        for switch in before:
+            demo.start_agent(switch)
         await_new_keys(demo, before)
         assert pings.lost() == []
+    assert drift_logged(demo) == logged
 
 
 @pytest.mark.parametrize("switch", ["east", "ohio"])
 def test_a_switch_that_lost_power_rejoins_with_its_identity(lab, switch):
-    hit = lab.switch(switch)["hit"]
+    hit, logged = lab.switch(switch)["hit"], drift_logged(lab)
     lab.command("stop", switch)
     lab.command("start", switch)
     reach(lab, "plc", SCADA)
-    assert lab.switch(switch)["hit"] == hit
+    assert (lab.switch(switch)["hit"], drift_logged(lab)) == (hit, logged)
 
 
-def test_a_killed_engine_is_replaced_and_keyed_anew(lab):
-    before = {"ohio": spis(lab, "ohio")}
-    lab.kill("ohio", "hipwan-esp")
-    await_new_keys(lab, before)
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("controller", ["running", "away"])
+def test_killed_daemons_return_with_no_cleartext_no_reused_key_and_no_talk_of_drift(demo, controller):
+    marker, logged = secrets.token_bytes(16), drift_logged(demo)
+    engine = "hipwan-esp" if demo.switch("east")["datapath"] == "userspace" else "kernel_holder"
+    if controller == "away":
+        demo.kill("controller", "hipwan serve")
+    try:
+        with WanCapture(demo) as capture, Pings(demo, "plc", SCADA, 100, marker * 4) as pings:
+            pings.wait_for_answers(10)
+            for program in ("ovsdb-server", "ovs-vswitchd", engine):
+                for switch in ("east", "ohio"):
+                    demo.kill(switch, program)
+                pings.wait_for_answers(10)
+    finally:
+        if controller == "away":
+            demo.start_controller()
+    assert not capture.holding(marker)
+    spis_and_numbers = Counter(packet.payload[:8] for packet in wan.esp(capture, longer_than=8))
+    assert set(spis_and_numbers.values()) == {1}
+    assert drift_logged(demo) == logged
+
+
+def test_a_restart_of_the_database_closes_no_port_and_loses_no_ping(lab):
+    def link_state():
+        return lab.run("ohio", "ovs-vsctl", "--retry", "get", "Interface", "lan0", "link_state")
+
     reach(lab, "plc", SCADA)
-
-
-def test_a_restarted_open_vswitch_is_programmed_again(lab):
-    lab.kill("ohio", "ovs-vswitchd")
-    reach(lab, "plc", SCADA)
+    gates = watch_flows(lab, "ohio")
+    with Pings(lab, "plc", SCADA) as pings:
+        lab.kill("ohio", "ovsdb-server")
+        wait_until(lambda: link_state() == "up\n", "ovs-vswitchd to find the new server", PATIENCE)
+        assert pings.lost() == []
+    assert gates() == []
