@@ -32,7 +32,6 @@ _TABLE = re.compile(r"(?:cookie=\w+, )?table=(\d+)")
 class _Suspicion:
     saved: Listing
     found: Listing
-    since: float
 
 
 class SavedFlows:
@@ -79,14 +78,11 @@ class SavedFlows:
             wanted = Listing(saved.flows, saved.meters)
             life, found = bridge.life(), await self._planned.read()
             now, controller = time.monotonic(), self._controller
-            doubt = _METERED_DOUBT if metered else _DOUBT
-            if (suspicion := self._suspicion) and now - suspicion.since > doubt:
-                self._accuse(suspicion.found, suspicion.saved)
             if found == wanted:
                 self._drifting_since, self._intact_in, self._intact_at = None, life, now
                 return
             if was_intact := self._intact_in == bridge.life():
-                self._judge(found, wanted, doubt)
+                self._judge(found, wanted, _METERED_DOUBT if metered else _DOUBT)
             self._drifting_since = self._drifting_since or now
             if controller is None:
                 await bridge.point_at(saved.controller, metered=metered)
@@ -103,7 +99,7 @@ class SavedFlows:
         if was_alone or not found.flows or not all(map(_may_be_planned, found.flows)):
             self._accuse(found, wanted)
         elif self._controller:
-            self._suspicion = self._suspicion or _Suspicion(wanted, found, time.monotonic())
+            self._suspicion = self._suspicion or _Suspicion(wanted, found)
 
     def _accuse(self, found: Listing, *plans: Listing) -> None:
         self._suspicion = None

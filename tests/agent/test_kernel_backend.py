@@ -16,7 +16,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from hipwan_agent._backends import kernel, kernel_ciphers, kernel_socket
-from hipwan_agent._backends.interface import BackendError, InstalledSa, Peer
+from hipwan_agent._backends.interface import BackendError, Deed, InstalledSa, Peer, Tampering
 from hipwan_agent._backends.kernel_socket import SOCKET_FILE
 from hipwan_hip import Endpoint, EspCipher, EspSuite
 from tests.agent.kernel_rig import PATIENCE, Agent, Namespace, drain, fresh_sa, peer
@@ -259,6 +259,45 @@ def test_outbound_sa_that_a_crash_left_unused_is_cleared_away(rig):
     assert rig.carries(remote, 1)
     rig.restart_agent()
     assert rig.spis() == {remote.inbound.spi, remote.outbound.spi}
+
+
+def test_flushed_policies_return_unasked_and_the_sas_count_on(rig):
+    remote = Remote(rig, 2, 40002)
+    assert rig.carries(remote, 1)
+    before = sorted(rig.box.run("ip -oneline xfrm policy list nosock").splitlines())
+    rig.box.run("ip xfrm policy flush")
+    wait_until(
+        lambda: sorted(rig.box.run("ip -oneline xfrm policy list nosock").splitlines()) == before,
+        "the policies",
+    )
+    assert rig.carries(remote, 2)
+    assert rig.agent.audit() == {Tampering(Deed.POLICY_CHANGED, number) for number in (None, 2, 3)}
+    assert not rig.agent.audit()
+
+
+def test_sas_and_the_lsi_that_are_changed_by_hand_are_reported_and_the_agents_own_changes_are_not(rig):
+    two, three = Remote(rig, 2, 40002), Remote(rig, 3, 40003, version=6)
+    rig.agent.install_outbound(3, successor := fresh_sa(), three.endpoint)
+    rig.agent.set_peers(LSI, [peer(2), peer(3), peer(4)])
+    assert not rig.agent.audit()
+    rig.restart_agent()
+    rig.agent.set_peers(LSI, [peer(2), peer(3)])
+    assert not rig.agent.audit()
+
+    keys = f"mode beet aead rfc4106(gcm(aes)) 0x{'11' * 20} 128 encap espinudp 40003 10500 0.0.0.0"
+    selector = f"sel src {peer(3).lsi} dst {LSI} proto udp dport 4789"
+    rig.box.ip(
+        f"xfrm state delete src 192.0.2.1 dst 192.0.2.2 proto esp spi {two.outbound.spi:#x}",
+        f"xfrm state add src 192.0.2.2 dst 192.0.2.1 proto esp spi 0x999 reqid 0x48500003 {keys} {selector}",
+        f"xfrm state add src 192.0.2.2 dst 192.0.2.1 proto esp spi 0x777 reqid 3 {keys} {selector}",
+    )
+    assert rig.agent.audit() == {Tampering(Deed.SA_REMOVED, 2), Tampering(Deed.SA_ADDED, 3)}
+    assert rig.spis() == {0x777, two.inbound.spi, three.inbound.spi, successor.spi}
+
+    rig.box.run("ip link delete hipwan-lsi")
+    rig.agent.set_peers(LSI, [peer(2), peer(3)])
+    assert rig.agent.audit() == {Tampering(Deed.DEVICE_REMOVED)}
+    assert rig.carries(Remote(rig, 2, 40004), 1)
 
 
 def test_dead_holder_is_replaced_without_a_gap(rig):

@@ -344,6 +344,7 @@ def test_restarting_the_agent_loses_no_ping(sites):
 
 def test_port_is_silent_and_deaf_while_the_kernel_is_as_after_a_boot(sites):
     east, west = sites
+    east.agent.detach()
     east.switch.ip("link delete hipwan-lsi", "xfrm policy flush", "xfrm state flush")
     west.switch.ip("xfrm policy delete src 0.0.0.0/0 dst 0.0.0.0/0 proto udp dport 4789 dir out")
     body = b"\x88\xb5" + MARKER * 4
@@ -353,7 +354,6 @@ def test_port_is_silent_and_deaf_while_the_kernel_is_as_after_a_boot(sites):
             spoofer.sendto(vxlan, (str(east.endpoint.address), 4789))
         lan.send(west.mac + east.mac + body)
 
-        east.agent.detach()
         east.start_agent()
         east.inbound = None
         rekey(east, west)

@@ -8,7 +8,7 @@ import pytest
 from hipwan_agent._backends.interface import BackendError
 from hipwan_agent._keying import Keyring
 from hipwan_agent._running_keys import KeyNotes
-from hipwan_channel import Grant, HipReceived, InstallSa, Keying, SendHip, Terms, Tunnel
+from hipwan_channel import Grant, HipReceived, InstallSa, Keying, Rekey, RemoveAllSas, SendHip, Terms, Tunnel
 from hipwan_hip import Endpoint, Host, PrivateIdentity
 
 OWN, PEER, STRANGER = (PrivateIdentity.generate() for _ in range(3))
@@ -28,6 +28,12 @@ class Recorder:
             raise BackendError("no room")
         self.done.append(sa.spi)
 
+    async def install_outbound(self, _peer, sa, _remote):
+        self.done.append(sa.spi)
+
+    async def remove_all(self, _peer):
+        self.done.clear()
+
     def send_hip(self, packet, _to):
         self.done.append(packet)
 
@@ -41,9 +47,9 @@ def send(packet):
     return SendHip(packet=packet, address=THERE.address, port=THERE.port)
 
 
-def install(spi):
+def install(spi, inbound=True):
     keys = {"suite": 13, "encryption_key": bytes(36), "authentication_key": b""}
-    return InstallSa(peer=PEER.hit, inbound=True, spi=spi, address=THERE.address, port=THERE.port, **keys)
+    return InstallSa(peer=PEER.hit, inbound=inbound, spi=spi, address=THERE.address, port=THERE.port, **keys)
 
 
 @pytest.fixture
@@ -64,6 +70,22 @@ def test_orders_of_an_older_epoch_are_void(granted):
     asyncio.run(keyring.carry_out(Keying(epoch=old.epoch, orders=(install(300),))))
     asyncio.run(keyring.carry_out(Keying(epoch=new.epoch, orders=(install(400),))))
     assert backend.done == [400]
+
+
+def test_a_spoke_whose_sas_have_vanished_is_called_where_it_was_unless_they_were_dropped(granted):
+    keyring, _, heard = granted
+
+    def calls_after(order):
+        epoch = [message for message in heard if isinstance(message, Grant)][-1].epoch
+        asyncio.run(keyring.carry_out(Keying(epoch=epoch, orders=(order,))))
+        heard.clear()
+        asyncio.run(keyring.grant(heard.append))
+        return [message for message in heard if isinstance(message, Rekey)]
+
+    assert calls_after(install(300, inbound=False)) == [
+        Rekey(peer=PEER.hit, address=THERE.address, port=10500)
+    ]
+    assert calls_after(RemoveAllSas(peer=PEER.hit)) == []
 
 
 def test_a_packet_never_leaves_after_the_install_before_it_failed(granted):
