@@ -4,14 +4,13 @@ from hipwan_controller.service import Settings
 
 
 def settings_in(folder, **more):
-    return Settings(
-        data=folder,
-        database=None,
-        advertised=("127.0.0.1",),
-        local_host="127.0.0.1",
-        switch_host="127.0.0.1",
-        openflow_port=0,
-        channel_port=0,
-        reset_admin=False,
-        **more,
-    )
+    usual = {
+        "database": None,
+        "advertised": ("127.0.0.1",),
+        "local_host": "127.0.0.1",
+        "switch_host": "127.0.0.1",
+        "openflow_port": 0,
+        "channel_port": 0,
+        "reset_admin": False,
+    }
+    return Settings(data=folder, **usual | more)

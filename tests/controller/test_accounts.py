@@ -1,6 +1,5 @@
 """Users, logins, codes and API tokens, with a stepped clock."""
 
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pyotp
@@ -12,7 +11,6 @@ from hipwan_controller._accounts.api_tokens import ApiTokens
 from hipwan_controller._accounts.logins import Logins
 from hipwan_controller._accounts.users import Users
 from hipwan_controller._audit import Audit
-from hipwan_controller._store.database import Database
 from hipwan_controller.service import (
     AuditFilter,
     Challenge,
@@ -25,6 +23,7 @@ from hipwan_controller.service import (
     UnknownError,
     UserRole,
 )
+from tests.databases import contents
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
@@ -62,10 +61,9 @@ class Accounts:
 
 
 @pytest.fixture
-def accounts(tmp_path, monkeypatch):
+def accounts(database, monkeypatch):
     monkeypatch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))
-    with closing(Database(tmp_path / "hipwan.db")) as database:
-        yield Accounts(database)
+    return Accounts(database)
 
 
 def test_login_ends_after_twelve_hours(accounts):
@@ -139,7 +137,7 @@ def test_token_and_login_follow_their_owner_down_and_out(accounts):
     assert (accounts.tokens.bearer_of(token, NOW), accounts.is_in(olga)) == (None, False)
 
 
-def test_token_notes_its_last_use_expires_and_is_not_stored(accounts, tmp_path):
+def test_token_notes_its_last_use_expires_and_is_not_stored(accounts, store):
     token = accounts.token(lifetime=5 * MINUTE).token
     assert [bool(accounts.tokens.bearer_of(token, NOW + n * MINUTE)) for n in (0, 4, 5)] == [
         True,
@@ -148,7 +146,16 @@ def test_token_notes_its_last_use_expires_and_is_not_stored(accounts, tmp_path):
     ]
     listed = accounts.tokens.page(by=ADMIN, now=NOW + 5 * MINUTE, **ALL).items[-1]
     assert (listed.last_used_at, listed.expired) == (NOW + 4 * MINUTE, True)
-    assert token.encode() not in (tmp_path / "hipwan.db").read_bytes()
+    assert token not in str(contents(store))
+
+
+def test_users_are_listed_in_one_order_and_a_name_with_nul_is_nobody(accounts):
+    for name in ("o.z", "o_a", "oa"):
+        accounts.users.add(name, UserRole.VIEWER, OLD, by=ADMIN, now=NOW)
+    listed = accounts.users.page(by=ADMIN, **ALL).items
+    assert [user.name for user in listed] == ["admin", "o.z", "o_a", "oa", "olga"]
+    with pytest.raises(DeniedError):
+        accounts.log_in("olga\0")
 
 
 def test_own_password_change_needs_the_old_one_and_ends_the_other_logins(accounts):

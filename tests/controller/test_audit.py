@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import socket
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -12,14 +12,7 @@ import pytest
 from hipwan_controller import _audit
 from hipwan_controller._audit import Audit
 from hipwan_controller._monitoring.syslog import Syslog
-from hipwan_controller._store.database import Database
 from hipwan_controller.service import AuditFilter, StartError
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "hipwan.db")) as opened:
-        yield opened
 
 
 def details(audit, limit=100, offset=0, **wanted):

@@ -1,6 +1,8 @@
 """Revisions, numbers and the schema."""
 
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from ipaddress import IPv6Address, ip_address
@@ -11,6 +13,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import select
+from sqlalchemy import text as sql
 
 from hipwan_channel import Datapath, DropCounters
 from hipwan_controller._accounts.api_tokens import ApiTokens
@@ -18,12 +21,12 @@ from hipwan_controller._accounts.logins import Logins
 from hipwan_controller._audit import Audit
 from hipwan_controller._enrolling import load_enrolments, load_revoked
 from hipwan_controller._state import Numbering, Sighting
-from hipwan_controller._store import hubs, numbering
+from hipwan_controller._store import controllers, facts, hubs, numbering
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.revisions import Applied, load_document, load_intent, record
 from hipwan_controller._store.secrets import load_probe_secret
 from hipwan_controller._store.sightings import load_sightings, save_sightings
-from hipwan_controller._store.tables import AlarmRow, ProbationRow, RevisionRow, Row
+from hipwan_controller._store.tables import AlarmRow, DocumentRow, ProbationRow, RevisionRow, Row
 from hipwan_controller.intent import (
     HubEndpoint,
     Intent,
@@ -36,16 +39,12 @@ from hipwan_controller.intent import (
     read_document,
 )
 from hipwan_controller.service import AuditFilter, DeniedError, StartError, UserRole
+from tests.databases import contents, copy_store, writing
+from tests.waiting import wait_until
 
 NOW = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
 # Each is a dump of what a release stored. They are never edited: a new schema adds one.
 FROZEN = sorted(Path(__file__).with_name("stored").glob("*.sql"))
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "hipwan.db")) as opened:
-        yield opened
 
 
 def apply(database, text, author="admin"):
@@ -67,6 +66,18 @@ def numbers_after(database, *switches):
 def run_sql(path, script):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(script)
+
+
+@pytest.fixture
+def thawed(tmp_path, empty_store):
+    """Opens a sample, on each kind of database."""
+
+    def thaw(sample):
+        run_sql(tmp_path / "sample.db", sample.read_text())
+        copy_store(tmp_path / "sample.db", empty_store)
+        return closing(Database(empty_store))
+
+    return thaw
 
 
 def test_new_store_is_at_revision_zero_and_exports_a_file_that_says_so(database):
@@ -164,22 +175,49 @@ def test_migrations_build_the_schema_that_the_models_describe(database):
         assert compare_metadata(MigrationContext.configure(session.connection()), Row.metadata) == []
 
 
-def test_database_of_a_newer_release_is_refused_untouched(tmp_path):
-    path = tmp_path / "hipwan.db"
-    run_sql(path, FROZEN[-1].read_text() + "UPDATE alembic_version SET version_num = '9999';")
-    before = path.read_bytes()
+def test_text_with_nul_is_stored_and_found(database):
+    document = read_document(b"switches: {a}", "plant\0.yaml")
+    with database.writing() as session:
+        record(session, document, parse_intent(document), author="ops", now=NOW)
+        assert session.scalars(select(DocumentRow.revision).filter_by(filename="plant\0.yaml")).all() == [1]
+
+
+def test_writers_take_turns(database):
+    together = threading.Barrier(4)
+
+    def change(number):
+        together.wait()
+        return apply(database, f"switches: {{s{number}}}").revision
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(change, range(4))) == [1, 2, 3, 4]
+
+
+def test_reader_sees_one_moment(database, tmp_path):
+    with ThreadPoolExecutor() as pool, database.reading() as session:
+        before = load_intent(session)
+        change = pool.submit(apply, database, "switches: {a}")
+        # In SQLite the writer waits for the reader.
+        wait_until(lambda: change.done() or (tmp_path / "store.db-journal").exists(), "the writer")
+        assert load_intent(session) == before
+    assert change.result().revision == 1
+
+
+def test_database_of_a_newer_release_is_refused_untouched(database, store):
+    with database.writing() as session:
+        session.execute(sql("UPDATE alembic_version SET version_num = '9999'"))
+    before = contents(store)
     with pytest.raises(StartError, match="newer release"):
-        Database(path)
-    assert path.read_bytes() == before
+        Database(store)
+    assert contents(store) == before
 
 
-def test_migration_that_fails_is_undone_whole(tmp_path):
-    path = tmp_path / "hipwan.db"
-    run_sql(path, "CREATE TABLE users (of_another_program);")
-    before = path.read_bytes()
-    with pytest.raises(StartError, match="users already exists"):
-        Database(path)
-    assert path.read_bytes() == before
+def test_migration_that_fails_is_undone_whole(empty_store):
+    with writing(empty_store) as connection:
+        connection.execute(sql("CREATE TABLE users (of_another_program TEXT)"))
+    with pytest.raises(StartError, match=r"users.? already exists"):
+        Database(empty_store)
+    assert contents(empty_store) == {"users": []}
 
 
 @pytest.mark.parametrize(
@@ -193,9 +231,8 @@ def test_unusable_database_is_refused_with_its_cause(tmp_path, url, cause):
         Database(url.format(file=file))
 
 
-def test_what_the_first_schema_stored_still_means_the_same(tmp_path):
-    run_sql(tmp_path / "hipwan.db", FROZEN[0].read_text())
-    with closing(Database(tmp_path / "hipwan.db")) as database:
+def test_what_the_first_schema_stored_still_means_the_same(thawed):
+    with thawed(FROZEN[0]) as database:
         endpoint = HubEndpoint(host="east.example.net", port=10501)
         ports = (Port(switch="east", interface="lan0"), Port(switch="ohio", interface="lan0"))
         assert read(database, load_intent) == (
@@ -224,9 +261,8 @@ def test_what_the_first_schema_stored_still_means_the_same(tmp_path):
         assert numbers_after(database, "east", "utah") == {"east": 1, "utah": 4}
 
 
-def test_what_the_second_schema_stored_still_means_the_same(tmp_path):
-    run_sql(tmp_path / "hipwan.db", FROZEN[1].read_text())
-    with closing(Database(tmp_path / "hipwan.db")) as database:
+def test_what_the_second_schema_stored_still_means_the_same(thawed):
+    with thawed(FROZEN[1]) as database:
         assert apply(database, read(database, load_document).text) == Applied(revision=3, changed=False)
         assert read(database, hubs.load_homes) == {"ohio": ("east", "west"), "idaho": ("west", "east")}
         assert read(database, hubs.load_drained) == {"west"}
@@ -236,18 +272,16 @@ def test_what_the_second_schema_stored_still_means_the_same(tmp_path):
 
 
 @pytest.mark.parametrize("sample", FROZEN[:2], ids=lambda path: path.stem)
-def test_user_and_token_from_before_roles_are_admin_for_ever(tmp_path, sample):
-    run_sql(tmp_path / "hipwan.db", sample.read_text())
-    with closing(Database(tmp_path / "hipwan.db")) as database:
+def test_user_and_token_from_before_roles_are_admin_for_ever(thawed, sample):
+    with thawed(sample) as database:
         audit, later = Audit(database), NOW + timedelta(days=9999)
         assert ApiTokens(database, audit).bearer_of("sample token", later).role is UserRole.ADMIN
         login = Logins(database, audit).log_in("admin", "sample password", address="192.0.2.1", now=later)
         assert login.role is UserRole.ADMIN
 
 
-def test_what_the_third_schema_stored_still_means_the_same(tmp_path):
-    run_sql(tmp_path / "hipwan.db", FROZEN[2].read_text())
-    with closing(Database(tmp_path / "hipwan.db")) as database:
+def test_what_the_third_schema_stored_still_means_the_same(thawed):
+    with thawed(FROZEN[2]) as database:
         audit, here = Audit(database), {"address": "192.0.2.1", "now": NOW}
         [entry] = audit.page(AuditFilter(), limit=9, offset=0).items
         assert (entry.at, entry.actor, entry.action, entry.subject) == (NOW, "admin", "user.add", "olga")
@@ -264,3 +298,12 @@ def test_what_the_third_schema_stored_still_means_the_same(tmp_path):
             assert session.get(RevisionRow, 3).message == "Add idaho"
             assert session.get(ProbationRow, 3).falls_back_to == 2
             assert session.get(AlarmRow, 7).cleared_at == NOW + timedelta(hours=1)
+
+
+def test_what_the_fourth_schema_stored_still_means_the_same(thawed):
+    with thawed(FROZEN[3]) as database, database.writing() as session:
+        assert controllers.load_names(session) == ("one.example.net", "2001:db8::2")
+        found = controllers.load_controllers(session, shared=False).names[1]
+        assert (found.url, found.channel_port) == ("https://[2001:db8::2]:8443", 6654)
+        assert facts.load_authority(session) == bytes(range(32))
+        assert facts.mark_led(session)
