@@ -119,6 +119,7 @@ class Agent:
         desk = Desk(self._switch, self._backend, connection)
         try:
             self._set_controller(call)
+            _openflow_link.renew_certificate(self._home)
             await _openflow_link.follow(target, metered=self._is_metered)
             while True:
                 await self._obey(connection, target, desk)

@@ -1,5 +1,9 @@
 """Open vSwitch's own connection to the controller. Its database may be on flash, so nothing is set twice."""
 
+import os
+from contextlib import suppress
+
+from hipwan_agent._home import Home
 from hipwan_agent._ovs import bridge
 from hipwan_agent._ovs.database import quoted, transact
 from hipwan_channel import BRIDGE_LABEL
@@ -8,6 +12,13 @@ from hipwan_channel import BRIDGE_LABEL
 async def label(machine: str) -> None:
     """A clone's bridge has the same certificate and datapath ID, and behind a NAT the same address."""
     await transact(["set", "Bridge", bridge.BRIDGE, f"other_config:dp-desc={quoted(BRIDGE_LABEL + machine)}"])
+
+
+def renew_certificate(home: Home) -> None:
+    """Enrolling again brings a new one, which Open vSwitch reads only if the key seems to be new too."""
+    with suppress(OSError):
+        if (written := home.certificate.stat().st_mtime_ns) != home.tls_key.stat().st_mtime_ns:
+            os.utime(home.tls_key, ns=(written, written))
 
 
 async def follow(target: str, *, metered: bool) -> None:

@@ -172,6 +172,27 @@ def test_an_older_store_changes_no_switch_until_it_is_released_or_has_caught_up(
     assert basis["revision"] == lab.status()["revision"]
 
 
+def test_an_empty_store_changes_no_switch_and_takes_it_back_with_a_new_token(lab):
+    def refused():
+        alarms = _rest.call(lab.lab, "GET", "alarms?kind=unknown_switch&active=true")["items"]
+        return sorted(alarm["switch"] for alarm in alarms) == ["east", "ohio"]
+
+    flows = lab.planned_flows("ohio")
+    with Pings(lab, "plc", HISTORIAN, rate=50) as pings:
+        restart_controller(lab, (lab.lab.disk("controller") / "data/hipwan.db").unlink)
+        wait_until(refused, "an alarm about each switch", PATIENCE)
+        _rest.call(lab.lab, "PUT", "intent", SITES.encode())
+        for switch in ("east", "ohio"):
+            token = _rest.call(lab.lab, "POST", f"switches/{switch}/tokens")["token"]
+            lab.run(switch, "hipwan-agent", "enroll", token)
+        wait_until(lambda: len(lab.alarms("held")) == 2, "both switches to be held", PATIENCE)
+        assert lab.planned_flows("ohio") == flows
+        assert pings.lost() == []
+    assert lab.hipwan("release", "--all").stdout == "Released east, ohio.\n"
+    await_service(lab)
+    reach(lab, "plc", HISTORIAN)
+
+
 def test_a_clone_behind_the_same_nat_displaces_nothing_and_the_same_image_replaces_a_dead_switch(lab):
     def is_at(node):
         ohio = lab.switch("ohio")

@@ -18,7 +18,8 @@ _COLOURS = {"online": "green", "held": "yellow", "offline": "red", "revoked": "r
 def render_status(status: dict[str, Any]) -> str:
     switches, tunnels = status["switches"], status["tunnels"]
     if not switches:
-        return f"Revision {status['revision']} has no switches. Add some with `hipwan apply FILE`."
+        empty = f"Revision {status['revision']} has no switches. Add some with `hipwan apply FILE`."
+        return "\n".join([empty, *map(_alarm, status["alarms"])])
     online = sum(switch["online"] for switch in switches)
     troubled = [tunnel for tunnel in tunnels if tunnel["state"] != "up"]
     summary = (

@@ -48,6 +48,7 @@ from hipwan_hip import PublicIdentity
 _PATIENCE = ANSWER_TIME + 2
 # A caller waits for this, and gives a controller 5 s to answer.
 _ROLL_CALL_PATIENCE = 2.0
+_ROLL_CALL_POLL = 0.05
 _FIRST_REPORT_PATIENCE = 3.0
 
 
@@ -110,12 +111,23 @@ class Agent:
         served_ms = self.hello.claim.served_ms + int(1000 * (time.monotonic() - self._since))
         return replace(self.hello.claim, served_ms=served_ms)
 
-    async def call_roll(self) -> Presence:
-        """Any answer will do, so the question is one that agents of every release find easy."""
+    async def call_roll(self, *, hastily: bool) -> Presence:
+        """`hastily` gives up at the first retransmission.
+
+        Any answer will do, so the question is one that agents of every release find easy.
+        """
+        asking = asyncio.create_task(self.ask(AskHosts(mac=bytes(6), limit=1)))
+        deadline = time.monotonic() + _ROLL_CALL_PATIENCE
         try:
-            await asyncio.wait_for(self.ask(AskHosts(mac=bytes(6), limit=1)), _ROLL_CALL_PATIENCE)
-        except TimeoutError:
-            return Presence.GONE if self._connection.is_stalled else Presence.UNSURE
+            while not (asking.done() or self._has_gone):
+                is_late = time.monotonic() >= deadline
+                if (is_late or hastily) and self._connection.is_stalled:
+                    return Presence.GONE
+                if is_late:
+                    return Presence.UNSURE
+                await asyncio.wait([asking], timeout=_ROLL_CALL_POLL)
+        finally:
+            asking.cancel()
         return Presence.GONE if self._has_gone else Presence.THERE
 
     async def first_revision(self) -> int:

@@ -42,12 +42,13 @@ async def judge(
     while holder := switch.agent:
         if hello.machine and hello.machine == holder.hello.machine:
             return None
-        presence = Presence.THERE if hello.claim.barred else await holder.call_roll()
+        # Agents of an earlier release name no machine, so two of them may be one that has moved.
+        may_be_a_move = not (hello.machine or holder.hello.machine)
+        presence = Presence.THERE if hello.claim.barred else await holder.call_roll(hastily=may_be_a_move)
         if switch.agent is not holder:
             continue
         if presence is Presence.UNSURE:
-            # Two agents of an earlier release may be one that has moved, with a proxy in between.
-            return _AS_CONTESTED if hello.machine or holder.hello.machine else None
+            return None if may_be_a_move else _AS_CONTESTED
         if presence is Presence.THERE and switch.origin:
             if not _outranks(hello.claim, holder.claim()):
                 return _refuse(switch.name, hello, origin, alarms)
