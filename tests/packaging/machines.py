@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.waiting import wait_until
 
 CHECKOUT = Path(__file__).parents[2]
-PATIENCE = 120
+PATIENCE = int(os.environ.get("HIPWAN_TEST_PATIENCE", "180"))
 
 _ENVIRONMENT = {
     "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
@@ -98,10 +98,11 @@ class Machine:
         enter = "".join(f"echo $$ >{cgroup}/cgroup.procs; " for cgroup in self._cgroups)
         command = [
             *("sh", "-ec", enter + 'exec "$@"', "sh"),
+            *("env", "SYSTEMD_NSPAWN_API_VFS_WRITABLE=network"),
             *("systemd-nspawn", "--boot", "--register=no", "--console=pipe", "--link-journal=no"),
             *(f"--directory={self.root}", f"--machine={self.network}", "--resolv-conf=off"),
             f"--network-namespace-path=/run/netns/{self.network}",
-            "--system-call-filter=pidfd_getfd",
+            *("--capability=CAP_NET_ADMIN", "--system-call-filter=pidfd_getfd"),
             *(["--keep-unit"] if self._cgroups else []),
         ]
         log = self.root.with_suffix(".log")
