@@ -82,9 +82,15 @@ class Capture(_Background):
         return wait_until(lambda: self.holding(marker), f"a frame that holds {marker[:60]}", PATIENCE)
 
     def _run(self):
-        while (readable := select.select([self._socket], [], [], 0.05)[0]) or not self._stopping.is_set():
+        # It ends at the first lull, but steady traffic leaves none.
+        pause, running_at = 0.05, time.monotonic()
+        while (readable := select.select([self._socket], [], [], pause)[0]) or not self._stopping.is_set():
             if readable:
                 self._take()
+            if not self._stopping.is_set():
+                running_at = time.monotonic()
+            elif time.monotonic() > running_at + 0.5:
+                pause = 0
         assert struct.unpack("II", self._socket.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1] == 0
 
     def _take(self):

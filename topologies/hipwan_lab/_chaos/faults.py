@@ -23,6 +23,8 @@ from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER
 
 _AGENT = "hipwan-agent run"
+# Only if the run is interrupted before the controller is killed.
+_LONGEST_WRITING = 10.0
 _PATHS = ("-".join(HUBS), *(f"{spoke}-{hub}" for spoke in SPOKES for hub in HUBS))
 _SITES = tuple(BRIDGED_HOSTS.values())
 
@@ -74,10 +76,11 @@ def _kill_controller(scene: Scene, _target: str, _luck: float) -> Iterator[None]
 @_fault("kill-in-write", [CONTROLLER], Company.APART, lossless=True)
 def _kill_in_write(scene: Scene, _target: str, luck: float) -> Iterator[None]:
     def keep_writing() -> None:
-        while scene.writes.write():
+        while time.monotonic() < deadline and scene.writes.write():
             pass
 
     scene.writes.write()
+    deadline = time.monotonic() + _LONGEST_WRITING
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(keep_writing)
         time.sleep(luck / 2)
