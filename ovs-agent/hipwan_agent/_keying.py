@@ -4,11 +4,12 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv6Address
 
-from hipwan_agent._backends.interface import Backend, BackendError, MissingCipherError
+from hipwan_agent._backends.interface import Backend, BackendError, InstalledSa, MissingCipherError
 from hipwan_agent._routes import source_towards
 from hipwan_agent._running_keys import KeyNotes, RunningKeys
 from hipwan_agent._throttle import Throttle
@@ -52,6 +53,8 @@ _MISMATCH_LIFE = 30.0
 _PROBES_UP = 3.0
 # With so few tunnels, taking the keying over costs little.
 _FEW_PEERS = 8
+# Of the inbound SAs that a peer has left behind, these many may still have packets on their way.
+_OUTDATED_KEPT = 3
 
 Owner = Callable[[Grant | KeyingNews], None]
 
@@ -120,7 +123,7 @@ class Keyring:
         """Give keying to `owner` under a new epoch, which voids every order still on its way."""
         async with self._turn:
             self.withdraw()
-            installed = await self._backend.sas()
+            installed = await self._without_outdated(await self._backend.sas())
         hits = self._hits
         inbound: dict[int, list[int]] = {sa.peer: [] for sa in installed if sa.peer in hits}
         for sa in installed:
@@ -145,6 +148,26 @@ class Keyring:
             if number not in outbound and (lost := self._notes.last(number)):
                 self.throttle.trust(hits[number], lost.remote.address)
                 owner(Rekey(peer=hits[number], address=lost.remote.address, port=lost.remote.port))
+
+    async def _without_outdated(self, installed: Sequence[InstalledSa]) -> list[InstalledSa]:
+        """Remove inbound SAs that the peer has left behind.
+
+        Owners in quick succession would pile them up, until one made room by dropping the SA in use.
+        """
+        inbound: dict[int, list[InstalledSa]] = defaultdict(list)
+        for sa in installed:
+            if sa.inbound:
+                inbound[sa.peer].append(sa)
+        outdated: set[InstalledSa] = set()
+        for peer, sas in inbound.items():
+            if len(sas) > _OUTDATED_KEPT + 1:
+                ranks = {spi: rank for rank, spi in enumerate(self._notes.inbound(peer))}
+                in_use = max(ranks.get(sa.spi, -1) if sa.packets else -1 for sa in sas)
+                older = [sa for sa in sas if ranks.get(sa.spi, -1) < in_use]
+                outdated.update(sorted(older, key=lambda sa: ranks.get(sa.spi, -1))[:-_OUTDATED_KEPT])
+        for sa in outdated:
+            await self._backend.remove_inbound(sa.peer, sa.spi)
+        return [sa for sa in installed if sa not in outdated]
 
     @property
     def has_owner(self) -> bool:
@@ -245,6 +268,7 @@ class Keyring:
         )
         remote = Endpoint(order.address, order.port)
         if order.inbound:
+            self._notes.add_inbound(number, sa.spi)
             try:
                 await self._backend.install_inbound(number, sa, remote)
             except MissingCipherError:

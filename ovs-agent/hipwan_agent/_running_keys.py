@@ -12,6 +12,8 @@ from hipwan_hip import Endpoint, EspCipher
 
 _log = logging.getLogger(__name__)
 
+_INBOUND_REMEMBERED = 32
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunningKeys:
@@ -32,7 +34,7 @@ class RunningKeys:
 
 
 class KeyNotes:
-    """A file for each peer, by its number. No key is in it."""
+    """Files for each peer, by its number. No key is in them."""
 
     def __init__(self, run_dir: Path) -> None:
         self._folder = run_dir / "tunnels"
@@ -54,9 +56,26 @@ class KeyNotes:
         except (OSError, ChannelError):
             return None
 
-    def forget(self, peer: int) -> None:
+    def add_inbound(self, peer: int, spi: int) -> None:
+        file, spis = self._folder / f"{peer}.inbound", [*self.inbound(peer), spi][-_INBOUND_REMEMBERED:]
         with suppress(OSError):
-            (self._folder / f"{peer}.json").unlink()
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # No list at all is better than one that lacks the newest.
+            file.unlink(missing_ok=True)
+            file.with_suffix(".new").write_text(" ".join(map(str, dict.fromkeys(spis))))
+            file.with_suffix(".new").replace(file)
+
+    def inbound(self, peer: int) -> list[int]:
+        """The SPIs of the latest inbound SAs, oldest first. No back end knows their order."""
+        try:
+            return [int(word) for word in (self._folder / f"{peer}.inbound").read_text().split()]
+        except (OSError, ValueError):
+            return []
+
+    def forget(self, peer: int) -> None:
+        for kind in ("json", "inbound"):
+            with suppress(OSError):
+                (self._folder / f"{peer}.{kind}").unlink()
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

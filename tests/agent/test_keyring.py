@@ -5,7 +5,7 @@ from ipaddress import IPv4Address
 
 import pytest
 
-from hipwan_agent._backends.interface import BackendError
+from hipwan_agent._backends.interface import BackendError, InstalledSa
 from hipwan_agent._keying import Keyring
 from hipwan_agent._running_keys import KeyNotes
 from hipwan_channel import Grant, HipReceived, InstallSa, Keying, Rekey, RemoveAllSas, SendHip, Terms, Tunnel
@@ -19,9 +19,13 @@ class Recorder:
     def __init__(self):
         self.done = []
         self.broken = False
+        self.held = []
 
     async def sas(self):
-        return []
+        return self.held
+
+    async def remove_inbound(self, _peer, spi):
+        self.done.remove(spi)
 
     async def install_inbound(self, _peer, sa, _remote):
         if self.broken:
@@ -86,6 +90,17 @@ def test_a_spoke_whose_sas_have_vanished_is_called_where_it_was_unless_they_were
         Rekey(peer=PEER.hit, address=THERE.address, port=10500)
     ]
     assert calls_after(RemoveAllSas(peer=PEER.hit)) == []
+
+
+def test_a_new_owner_is_spared_the_sas_that_the_peer_has_left_behind(granted):
+    keyring, backend, heard = granted
+    oldest_first = [900, 300, 800, 400, 700, 500, 600, 350, 450]
+    asyncio.run(keyring.carry_out(Keying(epoch=heard[0].epoch, orders=tuple(map(install, oldest_first)))))
+    backend.held = [InstalledSa(1, True, spi, spi not in (350, 450), 0) for spi in sorted(oldest_first)]
+    heard.clear()
+    asyncio.run(keyring.grant(heard.append))
+    assert backend.done == [400, 700, 500, 600, 350, 450]
+    assert set(heard[0].sas[0].inbound) == set(backend.done)
 
 
 def test_a_packet_never_leaves_after_the_install_before_it_failed(granted):
