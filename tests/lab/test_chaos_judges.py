@@ -10,8 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from hipwan_lab._bench.traffic import Arrival, unicast
+from hipwan_lab._chaos import account
 from hipwan_lab._chaos.faults import FAULTS
 from hipwan_lab._chaos.ledger import Ledger, Storm
+from hipwan_lab._chaos.run import Outcome
 from hipwan_lab._chaos.schedule import schedule
 from hipwan_lab._chaos.streams import MARKER
 from hipwan_lab._chaos.wire import Wire
@@ -33,6 +35,12 @@ def test_ten_minutes_hold_overlapping_faults_of_every_kind(seed):
     assert {step.fault for each in rounds for step in (*each.steps, each.outage) if step} == FAULTS.keys()
     assert any(len(each.steps) == 2 and each.outage for each in rounds)
     assert (shorter := schedule(seed, 100)) == rounds[: len(shorter)]
+
+
+def test_a_run_that_was_cut_short_vouches_for_no_rule():
+    told = schedule(1, 60), Outcome(), "the run was interrupted"
+    assert "kept" not in account.text(*told)
+    assert not account.facts(*told)["passed"]
 
 
 CONTROLLER, EAST, OHIO, HOST = "203.0.113.2", "203.0.113.3", "203.0.113.4", "198.18.0.1"

@@ -42,11 +42,13 @@ def facts(rounds: Sequence[Round], outcome: Outcome, error: str | None) -> dict[
     }
 
 
-def text(rounds: Sequence[Round], outcome: Outcome) -> str:
+def text(rounds: Sequence[Round], outcome: Outcome, error: str | None) -> str:
     lines = [f"Played {len(outcome.rounds)} of {len(rounds)} rounds."]
+    # The last round of a run that was cut short has not been judged.
+    unbroken = "unsure" if error else "kept"
     for rule, wording in WORDING.items():
         found = [(number, each) for number, each in outcome.violations if each.rule is rule]
-        lines.append(f"{'BROKEN' if found else 'kept':<8}{wording}")
+        lines.append(f"{'BROKEN' if found else unbroken:<8}{wording}")
         for number in dict.fromkeys(number for number, _ in found):
             lines.append(f"          Round {number}: {rounds[number - 1]}")
             lines += [f"            {each.account}" for at, each in found if at == number]

@@ -81,7 +81,7 @@ def chaos(
         "logs": kept and str(kept),
         **account.facts(rounds, outcome, error),
     }
-    report(as_json, account.text(rounds, outcome), **facts)
+    report(as_json, account.text(rounds, outcome, error), **facts)
     if kept:
         (kept / "report.json").write_text(json.dumps(facts, indent=2))
         broken = ", ".join(dict.fromkeys(each.rule for _, each in outcome.violations))
