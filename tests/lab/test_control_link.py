@@ -173,13 +173,17 @@ def test_an_older_store_changes_no_switch_until_it_is_released_or_has_caught_up(
 
 
 def test_an_empty_store_changes_no_switch_and_takes_it_back_with_a_new_token(lab):
+    def lose_store():
+        for name in ("hipwan.db", "admin.env"):
+            (lab.lab.disk("controller") / "data" / name).unlink()
+
     def refused():
         alarms = _rest.call(lab.lab, "GET", "alarms?kind=unknown_switch&active=true")["items"]
         return sorted(alarm["switch"] for alarm in alarms) == ["east", "ohio"]
 
     flows = lab.planned_flows("ohio")
     with Pings(lab, "plc", HISTORIAN, rate=50) as pings:
-        restart_controller(lab, (lab.lab.disk("controller") / "data/hipwan.db").unlink)
+        restart_controller(lab, lose_store)
         wait_until(refused, "an alarm about each switch", PATIENCE)
         _rest.call(lab.lab, "PUT", "intent", SITES.encode())
         for switch in ("east", "ohio"):
