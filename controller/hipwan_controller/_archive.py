@@ -80,6 +80,8 @@ class Backup:
 def reading(path: Path) -> Iterator[Backup]:
     """Whatever shows within the block that the content makes no sense is reported as damage."""
     damaged = BackupError(f"{path} is damaged, or is not from `hipwan backup`; use another copy")
+    if not path.is_file():
+        raise BackupError(f"there is no file {path}; name one that `hipwan backup` made")
     with path.open("rb") as stream:
         try:
             try:

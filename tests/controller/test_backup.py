@@ -133,6 +133,11 @@ def test_restore_overwrites_nothing(saved, empty_store, tmp_path):
     assert files_in(tmp_path / "new") == {}
 
 
+def test_missing_archive_is_named(tmp_path):
+    with pytest.raises(BackupError, match=r"there is no file .*none"):
+        restore(tmp_path / "none", tmp_path / "new", None)
+
+
 def test_damage_anywhere_is_refused_or_harmless(saved, tmp_path):
     whole, refused = saved.read_bytes(), 0
     flips = (whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :] for at in range(0, len(whole), 97))
