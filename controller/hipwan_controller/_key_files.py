@@ -102,6 +102,8 @@ def switch_context(folder: DataFolder) -> ssl.SSLContext:
     """Lets in only those who hold a switch's certificate from this CA."""
     context = web_context(folder)
     context.verify_mode = ssl.CERT_REQUIRED
+    # No switch resumes a session, and tickets are half the cost of a handshake.
+    context.num_tickets = 0
     context.verify_flags |= ssl.VERIFY_X509_STRICT
     context.load_verify_locations(folder.ca_certificate)
     return context

@@ -23,7 +23,7 @@ from hipwan_controller._store.lease import Lease
 _T = TypeVar("_T")
 _Accept = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 _HANDSHAKE_LIMIT = 20.0
-_BACKLOG = 1024
+_BACKLOG = 4096
 _TLS_BUFFER = 16 << 10
 _MOST_FILES = 1 << 20
 _STOPPED = "this controller stopped leading during the request; check what was done before you repeat it"
@@ -129,8 +129,8 @@ class Runtime:
     async def _serve(self, fleet: Fleet, openflow: socket.socket, channel: socket.socket) -> None:
         self._started.set_result((asyncio.get_running_loop(), fleet))
         listeners = (
-            (openflow, OpenFlowListener(fleet).accept),
-            (channel, ChannelListener(fleet, self.openflow_port).accept),
+            (openflow, OpenFlowListener(fleet).accept, 4),
+            (channel, ChannelListener(fleet, self.openflow_port).accept, 1),
         )
         servers = [
             await asyncio.start_server(
@@ -139,10 +139,14 @@ class Runtime:
                 ssl=self._tls,
                 ssl_handshake_timeout=_HANDSHAKE_LIMIT,
                 limit=MESSAGE_LIMIT,
-                backlog=_BACKLOG,
+                backlog=at_a_time,
             )
-            for sock, accept in listeners
+            for sock, accept, at_a_time in listeners
         ]
+        # asyncio accepts `backlog` at a time, and a crowd of handshakes would hold up the loop for seconds.
+        # OpenFlow gets more, so that a switch whose agent is in does not queue again.
+        for sock in (openflow, channel):
+            sock.listen(_BACKLOG)
         await self._stopping.wait()
         for server in servers:
             server.close()

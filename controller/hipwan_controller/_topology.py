@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, starmap
 
 from hipwan_controller._firewall import permits
 from hipwan_controller._state import Desired
@@ -50,6 +50,7 @@ class _Survey:
         self._broken = broken_paths
         self._permits = cache(partial(permits, desired))
         self._all_hubs = sorted(name for name, switch in self._switches.items() if switch.role is Role.HUB)
+        self._ease = {n: (s.role is Role.HUB, s.endpoint is not None) for n, s in self._switches.items()}
         self._working = [hub for hub in self._all_hubs if hub in desired.enrolments] or self._all_hubs
         self._sites = {name: self._sites_of(network) for name, network in desired.intent.networks.items()}
         self._starred = Counter(
@@ -69,7 +70,7 @@ class _Survey:
         return Topology(
             core=frozenset(self._core),
             hubs=hubs,
-            links=tuple(sorted(set(map(self._oriented, self._pairs(hubs))))),
+            links=tuple(starmap(Link, sorted(set(map(self._oriented, self._pairs(hubs)))))),
             sites=self._sites,
             shortfalls=tuple(self._shortfalls(hubs)),
         )
@@ -81,7 +82,7 @@ class _Survey:
         return frozenset((*(port.switch for port in network.ports), *managed))
 
     def _reaches(self, a: str, b: str) -> bool:
-        return self._permits(a, b) and frozenset((a, b)) not in self._broken
+        return self._permits(a, b) and not (self._broken and frozenset((a, b)) in self._broken)
 
     def _choose_core(self) -> list[str]:
         """Drop the hub that is hardest to keep and cheapest to lose, until the rest all reach each other."""
@@ -136,17 +137,16 @@ class _Survey:
         """A tunnel that a fault has idled is kept, to tell when the fault is over and to be ready then."""
         pairs: list[Iterable[tuple[str, str]]] = [combinations(self._all_hubs, 2)]
         for name, chosen in hubs.items():
-            pairs.append([(name, hub) for hub in (*chosen, *self._desired.homes.get(name, ()))])
+            pairs.append([(name, hub) for hub in {*chosen, *self._desired.homes.get(name, ())}])
         for name, network in self._desired.intent.networks.items():
             if network.mesh:
                 pairs.append(combinations(sorted(self._sites[name]), 2))
         return (pair for group in pairs for pair in group if self._permits(*pair))
 
-    def _oriented(self, pair: tuple[str, str]) -> Link:
-        def easier_to_reach(name: str) -> tuple[bool, bool]:
-            return self._switches[name].role is Role.HUB, self._switches[name].endpoint is not None
-
-        return Link(*sorted(sorted(pair, reverse=True), key=easier_to_reach))
+    def _oriented(self, pair: tuple[str, str]) -> tuple[str, str]:
+        """The one that is easier to reach comes second, and of two alike, the first by name."""
+        a, b = pair
+        return pair if (self._ease[a], b) < (self._ease[b], a) else (b, a)
 
     def _shortfalls(self, hubs: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
         for name in sorted(self._starred):

@@ -49,7 +49,14 @@ def verify_signature(packet: Packet, identity: PublicIdentity) -> None:
     contents = packet[_signature_tag(packet)]
     if int.from_bytes(contents[:2]) != algorithm_of(identity):
         raise HipError(f"{packet.header.type.name} is signed with another algorithm than its sender's key")
-    identity.verify(contents[2:], _covered(packet))
+    verify = _verify_once if packet.header.type is PacketType.R1 else PublicIdentity.verify
+    verify(identity, contents[2:], _covered(packet))
+
+
+@lru_cache(_R1_SIGNATURES_KEPT)
+def _verify_once(identity: PublicIdentity, signature: bytes, covered: bytes) -> None:
+    """A controller's hosts all get the same few R1s. One that fails raises, and so is not remembered."""
+    identity.verify(signature, covered)
 
 
 def authenticate_sender(packet: Packet, host_id: bytes) -> PublicIdentity:

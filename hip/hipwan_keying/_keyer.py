@@ -54,7 +54,18 @@ _BLOCKED_REASON = "the peer's policy refuses this switch; see its `identities` a
 
 
 class Keyer:
-    def __init__(self, switch: str, identity: PublicIdentity, grant: Grant, send: Callable[[Keying], None]):
+    """`when_due` is handed the work of a timer that has run out, and may put it off."""
+
+    def __init__(
+        self,
+        switch: str,
+        identity: PublicIdentity,
+        grant: Grant,
+        send: Callable[[Keying], None],
+        *,
+        when_due: Callable[[Callable[[], None]], None] = lambda expire: expire(),
+    ):
+        self._when_due = when_due
         self._switch = switch
         self._epoch = grant.epoch
         self._send = send
@@ -136,7 +147,7 @@ class Keyer:
             self._send(Keying(epoch=self._epoch, orders=tuple(orders)))
         self.stop()
         if (deadline := self._host.deadline()) is not None:
-            self._timer = self._loop.call_at(deadline, self._expire)
+            self._timer = self._loop.call_at(deadline, self._when_due, self._expire)
 
     def _record(self, action: Action) -> None:
         if not isinstance(action, Established | Rekeyed | Failed | Notified):

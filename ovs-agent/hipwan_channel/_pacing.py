@@ -6,7 +6,7 @@ _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 5.0
 _LONGEST_METERED_PAUSE = 60.0
 _MOST_DOUBLINGS = 10
-_TUNNELS_REPORTED_A_SECOND = 500
+_TUNNELS_REPORTED_A_SECOND = 250
 
 
 def pause_before_call(failures: int, *, metered: bool = False) -> float:

@@ -62,7 +62,7 @@ def test_flat_hit_is_explained_without_a_hierarchy():
 def test_missing_library_names_the_extra_and_leaves_no_key(folder):
     script = "import sys; sys.modules['Cryptodome'] = None; from hipwan_hip._cli import main; main()"
     result = run("keygen new.pem --type ed25519 --raa 1 --hda 2", command=[sys.executable, "-c", script])
-    assert_fails(result, "hipwan[hhit]")
+    assert_fails(result, ".[hhit]")
     assert not (folder / "new.pem").exists()
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from hipwan_controller.service import Controller, Seat, Settings, StoreError
 from hipwan_web._app import create_app
+from hipwan_web._garbage import collect_when_quiet
 from hipwan_web._https import HttpsServer
 from hipwan_web._standby import Front
 
@@ -34,6 +35,7 @@ class Listening:
 def serve(settings: Settings, web_host: str, web_port: int, *, on_ready: Callable[[Listening], None]) -> None:
     """Run until SIGTERM or SIGINT, as the leader or as its standby by turns. Raises `StartError`."""
     signals = _catch(signal.SIGTERM, signal.SIGINT)
+    collect_when_quiet()
     with Seat(settings) as seat, closing(_Process(seat, web_host, web_port, signals, on_ready)) as process:
         process.run()
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection
 from ipaddress import IPv6Address
 
-from hipwan_channel import Dial, Grant, HipReceived, Keying, KeyingNews, Rekey, Tunnel
+from hipwan_channel import Dial, Grant, HipReceived, InstallSa, Keying, KeyingNews, Rekey, Tunnel
 from hipwan_controller._live.turns import Turns, Work
 from hipwan_hip import PublicIdentity
 from hipwan_keying import Keyer
@@ -19,30 +19,34 @@ class PacedKeyer:
         send: Callable[[Keying], None],
         turns: Turns,
     ) -> None:
-        self._keyer = Keyer(switch, identity, grant, send)
+        self._keyer = Keyer(switch, identity, grant, self._pass_on, when_due=self._note_due)
+        self._send = send
         self._turns = turns
         self._wishes: dict[IPv6Address, Dial | Rekey] = {}
+        self._under_way: dict[IPv6Address, tuple[Dial | Rekey, Callable[[], None]]] = {}
         self._beginning: asyncio.Task[None] | None = None
+        self._expiring: asyncio.Task[None] | None = None
         self._stopped = False
 
     def set_peers(self, tunnels: Collection[Tunnel]) -> None:
         self._keyer.set_peers(tunnels)
-        peers = {tunnel.hit for tunnel in tunnels}
-        self._wishes = {peer: wish for peer, wish in self._wishes.items() if peer in peers}
+        for gone in {*self._wishes, *self._under_way} - {tunnel.hit for tunnel in tunnels}:
+            self._wishes.pop(gone, None)
+            self._under_way.pop(gone, None)
 
     async def handle(self, news: KeyingNews) -> None:
         """While this waits, the switch's next messages stay unread, so it cannot fill the memory."""
-        if isinstance(news, Dial | Rekey):
-            # A base exchange brings new keys too.
-            if isinstance(news, Dial) or news.peer not in self._wishes:
-                self._wishes[news.peer] = news
-            if not self._beginning or self._beginning.done():
-                self._beginning = asyncio.create_task(self._begin_exchanges())
-            return
         if isinstance(news, HipReceived):
             await self._turns.take(Work.PACKET)
-        if not self._stopped:
+        if self._stopped:
+            return
+        if not isinstance(news, Dial | Rekey):
             self._keyer.handle(news)
+        # A base exchange brings new keys too.
+        elif isinstance(news, Dial) or not isinstance(self._wishes.get(news.peer), Dial):
+            self._wishes[news.peer] = news
+            if not self._beginning or self._beginning.done():
+                self._beginning = asyncio.create_task(self._begin_exchanges())
 
     def stop(self) -> None:
         self._stopped = True
@@ -51,6 +55,31 @@ class PacedKeyer:
 
     async def _begin_exchanges(self) -> None:
         while self._wishes:
-            await self._turns.take(Work.EXCHANGE)
-            if self._wishes:
-                self._keyer.handle(self._wishes.pop(next(iter(self._wishes))))
+            finish = await self._turns.admit_exchange()
+            if not self._wishes:
+                finish()
+                return
+            wish = self._wishes.pop(next(iter(self._wishes)))
+            self._under_way[wish.peer] = wish, finish
+            self._keyer.handle(wish)
+
+    def _note_due(self, expire: Callable[[], None]) -> None:
+        async def in_turn() -> None:
+            await self._turns.take(Work.TIMER)
+            if not self._stopped:
+                expire()
+
+        if not self._expiring or self._expiring.done():
+            self._expiring = asyncio.create_task(in_turn())
+
+    def _pass_on(self, keying: Keying) -> None:
+        for order in keying.orders:
+            if isinstance(order, InstallSa) and not order.inbound and order.peer in self._under_way:
+                wish, finish = self._under_way[order.peer]
+                # The agent repeats a dial while the tunnel is dead, and would have it keyed twice.
+                if isinstance(wish, Dial) and self._wishes.get(order.peer) == wish:
+                    del self._wishes[order.peer]
+                if not order.awaits_post_quantum:
+                    del self._under_way[order.peer]
+                    finish()
+        self._send(keying)

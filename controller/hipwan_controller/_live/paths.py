@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import lru_cache
 
 from hipwan_channel import TunnelReport
 from hipwan_controller._live.switch import LiveSwitch
@@ -15,25 +16,36 @@ _MENDED_AFTER = 5.0
 def report_of(near: LiveSwitch, far: LiveSwitch) -> TunnelReport | None:
     """None if the near end is offline."""
     hit = far.enrolment.identity.hit
-    return near.agent.tunnels.get(hit, TunnelReport(peer=hit, alive=False)) if near.agent else None
+    return near.agent and (near.agent.tunnels.get(hit) or TunnelReport(peer=hit, alive=False))
 
 
 def state_of(a: LiveSwitch, b: LiveSwitch) -> TunnelState:
-    verdicts = [report.alive for report in (report_of(a, b), report_of(b, a)) if report]
+    return _state(report_of(a, b), report_of(b, a))
+
+
+def _state(*reports: TunnelReport | None) -> TunnelState:
+    verdicts = [report.alive for report in reports if report]
     if not verdicts:
         return TunnelState.UNKNOWN
     return TunnelState.UP if all(verdicts) else TunnelState.DOWN
 
 
 def status_of(a: LiveSwitch, b: LiveSwitch) -> TunnelStatus:
-    found = [report.path for report in (report_of(a, b), report_of(b, a)) if report and report.path]
+    reports = report_of(a, b), report_of(b, a)
+    paths = [(p.mtu, p.payload_mtu, p.fragments_pass) for each in reports if each and (p := each.path)]
+    return _status(a.name, b.name, _state(*reports), *paths)
+
+
+# The status is asked for again and again, and few of its thousands of tunnels change meanwhile.
+@lru_cache(1 << 15)
+def _status(a: str, b: str, state: TunnelState, *paths: tuple[int, int, bool | None]) -> TunnelStatus:
     return TunnelStatus(
-        a=a.name,
-        b=b.name,
-        state=state_of(a, b),
-        path_mtu=min((path.mtu for path in found), default=None),
-        payload_mtu=min((path.payload_mtu for path in found), default=None),
-        fragments_pass=min((p.fragments_pass for p in found if p.fragments_pass is not None), default=None),
+        a=a,
+        b=b,
+        state=state,
+        path_mtu=min((mtu for mtu, _, _ in paths), default=None),
+        payload_mtu=min((payload for _, payload, _ in paths), default=None),
+        fragments_pass=min((passes for _, _, passes in paths if passes is not None), default=None),
     )
 
 

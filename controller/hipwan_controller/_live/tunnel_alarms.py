@@ -54,9 +54,10 @@ class TunnelAlarms:
 
     def _raise(self, switch: LiveSwitch) -> None:
         """A tunnel to a switch that is offline needs no alarm besides."""
+        has_faults = switch.agent and any(report.fault for report in switch.agent.report.tunnels)
         messages = [
             f"the tunnel to {peer.name} is down: {self._cause(switch.name, peer.name, report)}"
-            for peer, report in self._reports(switch)
+            for peer, report in (self._reports(switch) if has_faults else ())
             if report.fault and peer.agent
         ]
         self._alarms.set(switch.name, "tunnel", messages)

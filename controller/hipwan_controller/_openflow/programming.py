@@ -73,9 +73,12 @@ class FlowTables:
     async def _match(self, program: Program) -> None:
         connection = self.connection
         installed, meters = await self._read()
-        wanted = {flow.key for flow in program.flows}
-        put = [flow for flow in program.flows if (had := installed.get(flow.key)) is None or had.flow != flow]
-        deletions = [deletion_of(listed) for key, listed in installed.items() if key not in wanted]
+        put = [
+            flow
+            for flow in program.flows
+            if (had := installed.pop(flow.key, None)) is None or had.flow.essence != flow.essence
+        ]
+        deletions = await _gently(deletion_of, installed.values())
 
         # A bundle cannot hold meters. A flow needs its meter to exist, and is deleted along with it.
         if new := [meter for meter in program.meters if meters.get(meter.number) != meter]:

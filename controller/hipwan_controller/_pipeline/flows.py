@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from hipwan_channel import LOCAL_COOKIE
@@ -158,8 +159,19 @@ class Flow:
     actions: tuple[Action, ...]
     cookie: int
     meter: int | None = None
-    rule: str = field(default="", compare=False)
+    rule: str = ""
     """Why the flow exists, in words. The cookie is a digest of this."""
+
+    @cached_property
+    def essence(self) -> tuple[object, ...]:
+        """All but the rule, in plain tuples, which compare many times faster than dataclasses."""
+        return self.key, self.cookie, self.meter, *((type(a), *vars(a).values()) for a in self.actions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flow) and self.essence == other.essence
+
+    def __hash__(self) -> int:
+        return hash((self.key, self.cookie))
 
 
 def flow(

@@ -28,6 +28,6 @@ def _alarms(active: bool | None) -> str:
         wanted=wanted,
         page=controller.alarms.page(wanted, limit=ROWS, offset=offset()),
         kinds=controller.alarms.kinds(),
-        defined={switch.name for switch in controller.status().switches},
+        defined=controller.intent.switches,
         webhook=controller.webhook_delivery(),
     )

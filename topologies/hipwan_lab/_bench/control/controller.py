@@ -44,7 +44,9 @@ class Controller:
     def await_ready(self) -> None:
         assert self._process
         assert self._process.stdout
-        ready, _, _ = select.select([self._process.stdout], [], [], _PATIENCE)
+        output = select.poll()
+        output.register(self._process.stdout)
+        ready = output.poll(1000 * _PATIENCE)
         facts = json.loads((ready and self._process.stdout.readline()) or "{}")
         if "url" not in facts:
             raise LabError(f"the controller did not start: {self._last_words()}")

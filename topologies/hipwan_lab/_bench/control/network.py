@@ -1,9 +1,10 @@
 """The network file of a simulated fleet."""
 
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
-ACL_RULES = 20
+_ACL_RULES = 20
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,12 @@ class Network:
     switches: int
     hubs: int
     routed: bool
-    rules: int = ACL_RULES
+    rules: int = _ACL_RULES
+    block: int = field(default_factory=lambda: random.randrange(2, 250))
+    """Its /16 of loopback, so that several runs can share a machine."""
+
+    def address(self, index: int) -> IPv4Address:
+        return IPv4Address(f"127.{self.block}.0.1") + index
 
     @property
     def names(self) -> list[str]:
@@ -23,7 +29,7 @@ class Network:
 
     def text(self) -> bytes:
         lines = ["switches:"]
-        lines += [f"  {name}: {{role: hub}}" for name in self.names[: self.hubs]]
+        lines += [f"  hub{n + 1}: {{role: hub, endpoint: {self.address(n)}}}" for n in range(self.hubs)]
         lines += [f"  {name}: {{description: Site {name[4:]}}}" for name in self.names[self.hubs :]]
         lines += ["networks:", "  plant:", f"    kind: {'l3' if self.routed else 'l2'}", "    ports:"]
         for number, name in enumerate(self.names):

@@ -1,15 +1,14 @@
 """The events that the controller is timed through."""
 
 import asyncio
+import asyncio.sslproto
 import gc
-import random
 import resource
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from ipaddress import IPv4Address
 from pathlib import Path
 
 from hipwan_lab._bench.control.controller import Controller
@@ -25,6 +24,7 @@ _FILES_A_SWITCH, _OTHER_FILES = 3, 100
 # Old SAs go 3 s after new ones carry traffic.
 _SETTLE = 4.0
 _POLL = 0.02
+_TLS_BUFFER = 16 << 10
 
 
 def measure(network: Network, *, idle_seconds: int, limit: int, say: Callable[[str], None]) -> Figures:
@@ -35,6 +35,7 @@ def measure(network: Network, *, idle_seconds: int, limit: int, say: Callable[[s
     if hard < needed:
         raise LabError(f"{network.switches} switches need {needed} open files; raise `ulimit -Hn`")
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    asyncio.sslproto.SSLProtocol.max_size = _TLS_BUFFER
     with ExitStack() as stack:
         controller = Controller(
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hipwan-bench-")))
@@ -69,8 +70,6 @@ class _Run:
         self._tasks = asyncio.TaskGroup()
         self._running: list[asyncio.Task[None]] = []
         self._revision = 1
-        # Somewhere in loopback, so that several runs can share a machine.
-        self._first_address = IPv4Address("127.0.0.0") + (random.randrange(2, 250) << 16)
 
     async def through(self, enrolled: dict[str, Credentials], visitor: Visitor, idle_seconds: int) -> Figures:
         controller, network = self._controller, self._network
@@ -159,7 +158,7 @@ class _Run:
         return seconds, sum(count != before[name] for name, count in self._commits().items())
 
     def _power_on(self, name: str, credentials: Credentials) -> Switch:
-        address = self._first_address + len(self._switches) + 1
+        address = self._network.address(len(self._switches))
         switch = self._switches[name] = Switch(credentials, address, self._ends)
         self._running.append(self._tasks.create_task(switch.run(self._controller.ports["channel"])))
         return switch

@@ -15,7 +15,7 @@ from hipwan_lab._bench.control.controller import Controller
 from hipwan_lab._error import LabError
 
 PATHS = ("/api/v1/status", "/", "/switches", "/alarms")
-_PAUSE = 0.5
+_PAUSE = 1.0
 _PATIENCE = 60.0
 
 
