@@ -181,7 +181,7 @@ class Lab:
     def environment(self, node: str) -> dict[str, str]:
         """Points Open vSwitch's tools and our own commands at the node's disk."""
         disk, kind = self.disk(node), self.layout.node(node).kind
-        environment = {**os.environ, "PATH": search_path()}
+        environment = own_environment()
         if self.layout.ospf_switches:
             environment["VTYSH_HISTFILE"] = str(disk / "vtysh-history")
         if kind is Kind.SWITCH:
@@ -255,6 +255,12 @@ class Lab:
 @lru_cache(maxsize=8)
 def _decoded(layout: bytes) -> Layout:
     return decode(Layout, layout)
+
+
+def own_environment() -> dict[str, str]:
+    """For our commands. A lab's controller must not take the operator's real database or webhook."""
+    inherited = {k: v for k, v in os.environ.items() if k not in ("HIPWAN_DATABASE", "HIPWAN_WEBHOOK")}
+    return inherited | {"PATH": search_path()}
 
 
 def search_path() -> str:

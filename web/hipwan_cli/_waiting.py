@@ -79,7 +79,7 @@ def _check_not_undone(client: Client, applied: dict[str, Any]) -> None:
 
 
 def _runs(switch: dict[str, Any], revision: int) -> bool:
-    return switch["revision"] is not None and switch["revision"] >= revision
+    return switch["revision"] is not None and switch["revision"] >= revision and not switch.get("held")
 
 
 def _why_lagging(switch: dict[str, Any]) -> str:

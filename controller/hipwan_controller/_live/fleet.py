@@ -68,7 +68,7 @@ class Fleet:
             sightings={name: sighting for name, sighting in sightings if sighting},
             hubs=planner.topology.hubs,
             tunnels=tuple(map(self._status_of, planner.topology.links)),
-            alarms=tuple(a for a in self.alarms.raised() if a.switch in planner.desired.intent.switches),
+            alarms=self.alarms.raised(),
             broken_paths=self._hub_paths.broken,
         )
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from hipwan_lab._bench.crashes import crashes
 from hipwan_lab._bench.keyings import KEYINGS
 from hipwan_lab._bench.speed.machine import refuse_emulation
 from hipwan_lab._bench.speed.selection import (
@@ -21,6 +22,7 @@ from hipwan_lab._bench.speed.selection import (
     SIZES,
     select,
 )
+from hipwan_lab._bench.standby import standby
 from hipwan_lab._error import LabError
 from hipwan_lab._layout import IP_VERSIONS
 from hipwan_lab._terminal import (
@@ -293,6 +295,10 @@ def control(switches: int, hubs: int | None, kind: str, seconds: int, limit: int
     fleet = network.Network(switches, hubs or min(10, switches // 2), routed=kind == "l3")
     result = programme.measure(fleet, idle_seconds=seconds, limit=limit, say=narrator(to_stderr=True))
     report(as_json, str(result), **asdict(result))
+
+
+bench.add_command(crashes)
+bench.add_command(standby)
 
 
 def _rig(datapath: str) -> "Rig":

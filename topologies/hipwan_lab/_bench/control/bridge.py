@@ -11,7 +11,8 @@ _FLOW_MOD = struct.Struct("!Q8xBBHHH16x")
 _FLOW_ENTRY = struct.Struct("!HB9xHHH6xQ16x")
 _MULTIPART = struct.Struct("!HH4x")
 _BUNDLE = struct.Struct("!IHH")
-_FLOWS, _MORE, _ADD_FLOW, _DELETE_METER, _COMMIT = 1, 1, 0, 2, 4
+_DESCRIPTION = struct.Struct("256x256x256x32x256s")
+_DESCRIBE, _FLOWS, _MORE, _ADD_FLOW, _DELETE_METER, _COMMIT = 0, 1, 1, 0, 2, 4
 _LONGEST_BODY = 65000
 # As Open vSwitch does.
 _IDLE_PROBE = 5.0
@@ -29,10 +30,11 @@ class _Type(IntEnum):
 
 
 class Bridge:
-    def __init__(self, datapath_id: int) -> None:
+    def __init__(self, datapath_id: int, label: str) -> None:
         self.flows: dict[tuple[int, int, bytes], bytes] = {}
         self.commits = 0
         self._datapath_id = datapath_id
+        self._label = label.encode()
         self._meters: dict[bytes, bytes] = {}
         self._bundle: list[bytes] = []
 
@@ -69,6 +71,8 @@ class Bridge:
                 return [b""]
             case _Type.FEATURES_REQUEST:
                 return [struct.pack("!Q4xB11x", self._datapath_id, 254)]
+            case _Type.MULTIPART_REQUEST if int.from_bytes(body[:2]) == _DESCRIBE:
+                return _in_parts(_DESCRIBE, [_DESCRIPTION.pack(self._label)])
             case _Type.MULTIPART_REQUEST:
                 what, _ = _MULTIPART.unpack_from(body)
                 return _in_parts(what, (self.flows if what == _FLOWS else self._meters).values())

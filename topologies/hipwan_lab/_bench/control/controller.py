@@ -10,7 +10,7 @@ from typing import Any
 
 from hipwan_lab import _rest
 from hipwan_lab._error import LabError
-from hipwan_lab._lab import search_path
+from hipwan_lab._lab import own_environment
 
 HOST = "127.0.0.1"
 _PATIENCE = 120
@@ -35,10 +35,9 @@ class Controller:
         options += [f"--{name}-port={port}" for name, port in self.ports.items()]
         # With its parent gone it would run for ever.
         command = ["setpriv", "--pdeathsig=KILL", "hipwan", "serve", *options]
-        environment = {name: value for name, value in os.environ.items() if name != "HIPWAN_WEBHOOK"}
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                command, env=environment | {"PATH": search_path()}, stdout=subprocess.PIPE, stderr=log
+                command, env=own_environment(), stdout=subprocess.PIPE, stderr=log
             )
 
     def await_ready(self) -> None:

@@ -1,6 +1,7 @@
 """A switch with no data path. Its TLS, channel, OpenFlow and HIP packets are real, and so is its pace."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,7 +24,9 @@ _Talk = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 class Switch(asyncio.DatagramProtocol):
     def __init__(self, credentials: Credentials, address: IPv4Address, ends: Ends) -> None:
-        self.bridge = Bridge(credentials.datapath_id)
+        self._machine = secrets.token_hex(8)
+        self._basis: channel.Basis | None = None
+        self.bridge = Bridge(credentials.datapath_id, channel.BRIDGE_LABEL + self._machine)
         self.tunnels: dict[IPv6Address, End] = {}
         self.revision: int | None = None
         self.configurations = 0
@@ -79,6 +82,8 @@ class Switch(asyncio.DatagramProtocol):
                 datapath_id=self._credentials.datapath_id,
                 datapath=channel.Datapath.KERNEL,
                 address=self._address,
+                machine=self._machine,
+                basis=self._basis,
             )
         )
         if not isinstance(welcome := await controller.from_controller(), channel.Welcome):
@@ -123,7 +128,7 @@ class Switch(asyncio.DatagramProtocol):
                 self._rewire(message.wiring)
                 self._tell(channel.Configured(serial=message.serial))
             case channel.Commit():
-                self.revision = message.revision
+                self.revision, self._basis = message.revision, message.basis
                 self._changed.set()
 
     def _rewire(self, wiring: channel.Wiring) -> None:
