@@ -70,9 +70,7 @@ def _privilege() -> Finding:
 
 
 def _open_vswitch() -> list[Finding]:
-    if missing := [
-        tool for tool in ("ovs-vsctl", "ovs-ofctl", "ovs-appctl", "ovsdb-client") if not shutil.which(tool)
-    ]:
+    if missing := [tool for tool in ("ovs-vsctl", "ovs-ofctl", "ovs-appctl") if not shutil.which(tool)]:
         return [Finding("Open vSwitch", f"{missing[0]} is not installed", _GET_OVS)]
     found = re.search(r"(\d+)\.(\d+)", _run("ovs-vsctl", "--version").stdout)
     if not found or (int(found[1]), int(found[2])) < _OLDEST_OVS:

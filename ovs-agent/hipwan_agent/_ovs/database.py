@@ -115,7 +115,7 @@ async def _call(method: str, *arguments: object) -> AsyncGenerator[Any, None]:
 
 def _split(text: str) -> tuple[list[Any], str]:
     """The whole messages, and the rest. Nothing but its syntax says where one ends."""
-    messages = []
+    messages: list[Any] = []
     while True:
         text = text.lstrip()
         try:
