@@ -1,6 +1,7 @@
 """The gateways at work: their frames go through the slow path, and their neighbours are in the flows."""
 
 import asyncio
+import platform
 import socket
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +21,7 @@ _BUFFER = 2**22
 # A super-frame, with its Ethernet and virtio headers.
 _LONGEST_FRAME = 2**16 + 128
 _ETH_P_ALL = 3
-_SO_SNDBUFFORCE, _SO_RCVBUFFORCE = 32, 33
+_SO_SNDBUFFORCE, _SO_RCVBUFFORCE = (31 if platform.machine().startswith("mips") else 32), 33
 _SOL_PACKET, _PACKET_VNET_HDR = 263, 15
 
 _ERRANDS_FOR_THE_AGENT = (

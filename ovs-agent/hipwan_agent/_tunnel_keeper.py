@@ -53,6 +53,7 @@ class TunnelKeeper:
         self._routes_changed = False
         self._rekeys_due: set[IPv6Address] = set()
         self._dialled_at: dict[IPv6Address, Address] = {}
+        self._resolved: dict[IPv6Address, Collection[Address]] = {}
 
     def run(self, tasks: asyncio.TaskGroup) -> None:
         for work in (self._own_keying.work(), self.keyring.report_first_use(), self._watch_routes()):
@@ -103,7 +104,9 @@ class TunnelKeeper:
             if self._routes_changed:
                 self._routes_changed = False
                 for peer in self.roaming.announce_moves():
-                    self.tunnels.owe(peer)
+                    # With no other way to the peer, its route may be about to return, and the keys still do.
+                    if any(map(source_towards, self._resolved.get(peer, ()))):
+                        self.tunnels.owe(peer)
             while self._rekeys_due:
                 self._rekey(self._rekeys_due.pop())
             for tunnel in self.tunnels.take_due(self.keyring.keyed_at, time.monotonic()):
@@ -123,7 +126,7 @@ class TunnelKeeper:
     async def _dial(self, tunnel: Tunnel) -> None:
         assert tunnel.host
         try:
-            addresses = await self._resolver.resolve(tunnel.host)
+            addresses = self._resolved[tunnel.hit] = await self._resolver.resolve(tunnel.host)
         except OSError as error:
             self.tunnels.note_trouble(
                 tunnel.hit, f"this switch cannot resolve {tunnel.host} ({error.strerror})"

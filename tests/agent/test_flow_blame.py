@@ -94,3 +94,17 @@ def test_a_flow_added_just_before_a_commit_does_not_become_part_of_the_plan(benc
     bench.commit()
     (alarm,) = bench.look()
     assert "table 4" in alarm
+
+
+def test_a_restore_leaves_alone_what_the_flows_have_learned(bench):
+    learning = "cookie=4,table=0,actions=learn(table=9,cookie=0x8000000000000001,delete_learned,eth_src)"
+    bench.ovs.ofctl("add-flow", BRIDGE, learning)
+    bench.commit()
+    saved = asyncio.run(flows.read_listing())
+    bench.ovs.ofctl("add-flow", BRIDGE, "cookie=0x8000000000000001,table=9,actions=drop")
+    bench.ovs.ofctl("add-flow", BRIDGE, CHANGE)
+    bench.ovs.ofctl("mod-flows", BRIDGE, "table=1,actions=resubmit(,2)")
+    bench.keeper.set_controller(None)
+    bench.look()
+    assert asyncio.run(flows.read_listing()) == saved
+    assert asyncio.run(flows.read_counted(9))

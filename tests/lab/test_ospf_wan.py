@@ -123,7 +123,6 @@ def test_the_routes_outlast_a_flap_that_ospfd_is_too_slow_to_see(lab):
     await_traffic_over(lab, "ohio", "wan0")
 
 
-@pytest.mark.xfail(reason="the agent dials a peer as soon as there is no route to it")
 def test_a_moment_without_a_route_costs_no_base_exchange(lab):
     spis, rule = outbound_spis(lab), f"priority 1 to {lab.address('east')} unreachable"
     with WanCapture(lab) as capture:

@@ -14,9 +14,6 @@ from tests.packaging.targets import TARGETS
 _HEADERS = "asm/socket asm/unistd linux/sockios linux/in linux/in6 linux/udp linux/if_packet linux/netlink"
 _LINUX_NAME = re.compile(r"_(SO_|SIOC|IP_|IPV6_|UDP_|PACKET_|NETLINK_|NLM|PIDFD_)\w+")
 _SYSTEM_CALLS = {"PIDFD_GETFD": "__NR_pidfd_getfd"}
-_WRONG_ON_MIPS = pytest.mark.xfail(
-    strict=True, reason="_routing.py has 32 for SO_SNDBUFFORCE, which is 31 there"
-)
 
 
 def _numbers(target):
@@ -30,9 +27,7 @@ def _numbers(target):
                 yield from ((file.name, name[1:], n) for name, n in values.items() if isinstance(n, int))
 
 
-@pytest.mark.parametrize(
-    "target", [pytest.param(t, marks=_WRONG_ON_MIPS) if t.machine == "mips" else t for t in TARGETS], ids=str
-)
+@pytest.mark.parametrize("target", TARGETS, ids=str)
 def test_socket_options_ioctls_and_system_calls_have_the_headers_numbers(target):
     numbers = list(_numbers(target))
     assert {"SO_RCVBUFFORCE", "SIOCGIFMTU", "PIDFD_GETFD"} <= {name for _, name, _ in numbers}

@@ -13,7 +13,6 @@ from os_ken.ofproto import ofproto_v1_4_parser as parser
 from hipwan_channel import BRIDGE_LABEL
 from hipwan_controller._openflow.connection import OpenFlowConnection, OpenFlowError
 from hipwan_controller._openflow.programming import FlowTables
-from hipwan_controller._pipeline import Program
 
 _MOST_CONNECTIONS = 4
 # Open vSwitch has one connection at a time, so if two have its label, the silent one is its last.
@@ -21,26 +20,16 @@ _PATIENCE = 2.0
 _LABEL = BRIDGE_LABEL.encode()
 
 
-class Tables(FlowTables):
-    async def runs(self, program: Program) -> bool:
-        """This changes nothing."""
-        installed, meters = await self._read()
-        flows = {key: listed.flow for key, listed in installed.items()}
-        return flows == {flow.key: flow for flow in program.flows} and meters == {
-            meter.number: meter for meter in program.meters
-        }
-
-
 class Bridges:
     def __init__(self, on_change: Callable[[], None]) -> None:
-        self.tables: Tables | None = None
+        self.tables: FlowTables | None = None
         self._on_change = on_change
         self._connections: list[OpenFlowConnection] = []
         self._examinations: dict[OpenFlowConnection, asyncio.Task[None]] = {}
         self._has_had_agent = False
         self._machine: str | None = None
 
-    def need(self) -> Tables:
+    def need(self) -> FlowTables:
         if self.tables is None:
             raise OpenFlowError(
                 "Open vSwitch has not connected; check that it runs and may reach the OpenFlow port"
@@ -105,7 +94,7 @@ class Bridges:
                 if self.tables is chosen:
                     self.tables = None
                     self._drop(chosen.connection)
-            self.tables = Tables(connection)
+            self.tables = FlowTables(connection)
             self._on_change()
 
     async def _holds_on(self, connection: OpenFlowConnection) -> bool:

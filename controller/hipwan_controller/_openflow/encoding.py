@@ -18,8 +18,7 @@ _REMEMBERED = 1 << 14
 _PROTOCOL = ProtocolDesc(ofp.OFP_VERSION)
 _HEADER = struct.Struct("!BBHI")
 _BUNDLE_ADD = struct.Struct("!BBHII2xH4sI")
-# Of an entry in a listing: its length and table, its age, its priority to its cookie, and its counters.
-_ENTRY = struct.Struct("!4s8x20s16x")
+_SHORTEST_ENTRY, _NO_AGE, _NO_COUNTS = 56, bytes(8), bytes(16)
 _COOKIE_AND_FRAMES = struct.Struct("!24xQQ")
 
 
@@ -63,14 +62,15 @@ def entries_in(body: bytes) -> Iterator[bytes]:
     start = 0
     while start < len(body):
         end = start + int.from_bytes(body[start : start + 2])
-        if not start + _ENTRY.size <= end <= len(body):
+        if not start + _SHORTEST_ENTRY <= end <= len(body):
             raise ValueError("an entry has an impossible length")
         yield body[start:end]
         start = end
 
 
-def read_entry(entry: bytes) -> Listed:
-    return _read(_ENTRY.pack(*_ENTRY.unpack_from(entry)) + entry[_ENTRY.size :])
+def timeless(entry: bytes) -> bytes:
+    """With zeros for its age and its counters."""
+    return entry[:4] + _NO_AGE + entry[12:32] + _NO_COUNTS + entry[48:]
 
 
 def cookie_and_frames(entry: bytes) -> tuple[int, int]:
@@ -79,7 +79,7 @@ def cookie_and_frames(entry: bytes) -> tuple[int, int]:
 
 
 @lru_cache(_REMEMBERED)
-def _read(entry: bytes) -> Listed:
+def read_entry(entry: bytes) -> Listed:
     return Listed(read_flow(parser.OFPFlowStats.parser(entry, 0)), entry)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
@@ -21,16 +21,17 @@ from hipwan_controller._openflow.encoding import (
     cookie_and_frames,
     deletion_of,
     read_entry,
+    timeless,
 )
 from hipwan_controller._openflow.translation import delete_meter, read_meter, set_meter
 from hipwan_controller._pipeline import Program
-from hipwan_controller._pipeline.flows import FlowKey
+from hipwan_controller._pipeline.flows import Essence
 from hipwan_controller._pipeline.meters import Meter
 
 _log = logging.getLogger(__name__)
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-_SLICE = 0.005
+_SLICE, _AT_A_TIME = 0.005, 32
 
 
 class FlowTables:
@@ -50,7 +51,7 @@ class FlowTables:
 
         Return whether the switch was read, which it is unless it is known to run this program already.
         """
-        if program == self._running:
+        if self._running and program.shared is self._running.shared and program == self._running:
             return False
         self._running = program
         try:
@@ -59,6 +60,12 @@ class FlowTables:
             self.doubt()
             raise
         return True
+
+    async def runs(self, program: Program) -> bool:
+        """This changes nothing."""
+        installed, meters = await self._read()
+        has_flows = installed.keys() == {flow.essence for flow in program.flows}
+        return has_flows and meters == {meter.number: meter for meter in program.meters}
 
     async def count(self, table: int) -> Counter[int]:
         """The frames that the flows of one table have matched, by cookie."""
@@ -73,12 +80,11 @@ class FlowTables:
     async def _match(self, program: Program) -> None:
         connection = self.connection
         installed, meters = await self._read()
-        put = [
-            flow
-            for flow in program.flows
-            if (had := installed.pop(flow.key, None)) is None or had.flow.essence != flow.essence
-        ]
-        deletions = await _gently(deletion_of, installed.values())
+        put = [flow for flow in program.flows if installed.pop(flow.essence, None) is None]
+        replaced = {flow.key for flow in put}
+        deletions = await _gently(
+            deletion_of, [old for old in installed.values() if old.flow.key not in replaced]
+        )
 
         # A bundle cannot hold meters. A flow needs its meter to exist, and is deleted along with it.
         if new := [meter for meter in program.meters if meters.get(meter.number) != meter]:
@@ -89,13 +95,13 @@ class FlowTables:
         if leftovers := meters.keys() - {meter.number for meter in program.meters}:
             await connection.exchange([delete_meter(connection, number) for number in leftovers])
 
-    async def _read(self) -> tuple[dict[FlowKey, Listed], dict[int, Meter]]:
+    async def _read(self) -> tuple[dict[Essence, Listed], dict[int, Meter]]:
         flows = parser.OFPFlowStatsRequest(self.connection, cookie=0, cookie_mask=LOCAL_COOKIE)
         replies = await self.connection.exchange([flows, parser.OFPMeterConfigStatsRequest(self.connection)])
-        entries = [entry for reply in replies if reply.xid == flows.xid for entry in reply.body]
+        entries = [timeless(entry) for reply in replies if reply.xid == flows.xid for entry in reply.body]
         meters = [read_meter(entry) for reply in replies if reply.xid != flows.xid for entry in reply.body]
         listed = await _gently(read_entry, entries)
-        return {each.flow.key: each for each in listed}, {meter.number: meter for meter in meters}
+        return {each.flow.essence: each for each in listed}, {meter.number: meter for meter in meters}
 
     async def _commit(self, mods: list[bytes]) -> None:
         connection = self.connection
@@ -114,11 +120,12 @@ class FlowTables:
         await connection.exchange([control(ofp.OFPBCT_COMMIT_REQUEST)])
 
 
-async def _gently(work: Callable[[_In], _Out], items: Iterable[_In]) -> list[_Out]:
+async def _gently(work: Callable[[_In], _Out], items: Sequence[_In]) -> list[_Out]:
     """Like `map`, but a hub's thousands of flows do not hold up the loop."""
-    done, since = [], time.monotonic()
-    for item in items:
-        done.append(work(item))
+    done: list[_Out] = []
+    since = time.monotonic()
+    for start in range(0, len(items), _AT_A_TIME):
+        done += map(work, items[start : start + _AT_A_TIME])
         if time.monotonic() - since > _SLICE:
             await asyncio.sleep(0)
             since = time.monotonic()

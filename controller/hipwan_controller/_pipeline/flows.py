@@ -1,10 +1,12 @@
 """A small vocabulary for flows. Field names are os-ken's; the values compare and hash."""
 
 import hashlib
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from hipwan_channel import LOCAL_COOKIE
 
@@ -153,6 +155,16 @@ class FlowKey(NamedTuple):
     match: Match
 
 
+class Essence:
+    """One object for all flows that differ in nothing but their rule, so that sets of them compare quickly."""
+
+    __slots__ = ("__weakref__",)
+
+
+_ESSENCES = WeakValueDictionary[tuple[object, ...], Essence]()
+_NAMING = threading.Lock()
+
+
 @dataclass(frozen=True)
 class Flow:
     key: FlowKey
@@ -163,15 +175,16 @@ class Flow:
     """Why the flow exists, in words. The cookie is a digest of this."""
 
     @cached_property
-    def essence(self) -> tuple[object, ...]:
-        """All but the rule, in plain tuples, which compare many times faster than dataclasses."""
-        return self.key, self.cookie, self.meter, *((type(a), *vars(a).values()) for a in self.actions)
+    def essence(self) -> Essence:
+        parts = self.key, self.cookie, self.meter, *((type(a), *vars(a).values()) for a in self.actions)
+        with _NAMING:
+            return _ESSENCES.setdefault(parts, Essence())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Flow) and self.essence == other.essence
+        return isinstance(other, Flow) and self.essence is other.essence
 
     def __hash__(self) -> int:
-        return hash((self.key, self.cookie))
+        return hash(self.essence)
 
 
 def flow(

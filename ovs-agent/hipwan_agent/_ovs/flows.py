@@ -72,9 +72,19 @@ async def restore(wanted: Listing, found: Listing) -> None:
         with suppress(OvsError):
             await _ofctl("add-meter", BRIDGE, meter)
         await _ofctl("mod-meter", BRIDGE, meter)
-    await _change([f"delete {_PLANNED}", *(f"add {flow}" for flow in wanted.flows)])
+    # Only what differs: deleting a flow that learns deletes all that it has learned.
+    stale = {_cookie_and_table(flow) for flow in set(found.flows) - set(wanted.flows)}
+    kept = {flow for flow in found.flows if _cookie_and_table(flow) not in stale}
+    await _change(
+        [*(f"delete {each}" for each in stale), *(f"add {flow}" for flow in wanted.flows if flow not in kept)]
+    )
     for number in numbers(found) - numbers(wanted):
         await _ofctl("del-meter", BRIDGE, number)
+
+
+def _cookie_and_table(flow: str) -> str:
+    head = flow.partition("actions=")[0]
+    return f"cookie={_number(head, 'cookie='):#x}/-1,table={_number(head, 'table=')}"
 
 
 async def _read_meters() -> tuple[str, ...]:

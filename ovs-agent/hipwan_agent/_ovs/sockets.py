@@ -9,6 +9,7 @@ import ctypes
 import os
 import platform
 import socket
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ from hipwan_agent._packet_filter import IF_EQUAL, KEEP, LOAD_HALF, PACKET_TYPE, 
 
 _SIZE = 4 * 2**20
 _SO_RCVBUFFORCE = 33
-_PIDFD_GETFD = 438 + {"mips": 4000, "mips64": 5000}.get(platform.machine(), 0)
+_PIDFD_GETFD = 438 + {"mips": 4000, "mips64": 5000 if sys.maxsize >> 32 else 4000}.get(platform.machine(), 0)
 
 # Classic BPF, in place of Open vSwitch's own filter. The kernel has moved the first tag out of the frame.
 # One that still has a tag is cut off within it, so that it matches no cached flow, and a flow counts it.

@@ -18,6 +18,7 @@ def index() -> str:
     return render_template(
         "overview/overview.html",
         status=found.status,
+        defined=found.switches,
         has_network=bool(controller.intent.networks),
         tunnels_up=uses.count(Use.UP) + uses.count(Use.STANDBY),
         tunnels_due=len(uses) - uses.count(Use.PLANNED),

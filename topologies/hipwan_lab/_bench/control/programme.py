@@ -196,7 +196,7 @@ class _Run:
     async def _until(self, is_over: Callable[[], bool], began: float, lack: Callable[[], str]) -> None:
         while not is_over():
             self._check(began, lack)
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(max(_POLL, (time.monotonic() - began) / 200))
 
     def _check(self, began: float, lack: Callable[[], str]) -> None:
         self._controller.check_running()
