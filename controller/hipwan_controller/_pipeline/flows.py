@@ -156,7 +156,7 @@ class FlowKey(NamedTuple):
 
 
 class Essence:
-    """One object for all flows that differ in nothing but their rule, so that sets of them compare quickly."""
+    """One object for all flows that differ in nothing but their rule, so that they compare quickly."""
 
     __slots__ = ("__weakref__",)
 
