@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from zipfile import ZipFile
 
-from sqlalchemy import URL, Connection, inspect
+from sqlalchemy import URL, Connection, delete, inspect
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -31,6 +31,7 @@ from hipwan_controller._store.engines import (
     opening,
 )
 from hipwan_controller._store.revisions import latest_number
+from hipwan_controller._store.tables import ProbationRow
 from hipwan_migrations import schema_of, upgrade
 
 _PURPOSE = "hipwan backup"
@@ -50,8 +51,8 @@ def back_up(data: Path, database: str | None, target: Path, *, overwrite: bool =
     """Save one moment of a controller, which may be running. Raises `BackupError`."""
     folder = DataFiles(data)
     with _reporting(target):
-        _check_target(target, folder, overwrite)
         url = _source(folder, database)
+        _check_target(target, folder, url, overwrite)
         files = {file.name: file.read_bytes() for file in _kept(folder) if file.exists()}
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".hipwan-backup-") as scratch:
             draft = Path(scratch, "draft")
@@ -99,10 +100,12 @@ def _kept(folder: DataFiles) -> tuple[Path, ...]:
     )
 
 
-def _check_target(target: Path, folder: DataFiles, overwrite: bool) -> None:
+def _check_target(target: Path, folder: DataFiles, url: URL, overwrite: bool) -> None:
     if not target.parent.is_dir():
         raise BackupError(f"there is no folder {target.parent}; make it, or choose another place")
-    is_own = target.resolve() in [file.resolve() for file in (*_kept(folder), folder.database)]
+    is_own = target.resolve() in [
+        file.resolve() for file in (*_kept(folder), folder.database, file_of(url)) if file
+    ]
     if is_own or (target.exists() and not target.is_file()):
         raise BackupError(f"{target} cannot hold a backup; name a new file")
     if target.exists() and not overwrite:
@@ -193,6 +196,8 @@ def _load(backup: Backup, url: URL, before_commit: Callable[[], None]) -> None:
         if counts != backup.manifest.tables:
             raise ValueError("rows are missing")
         upgrade(connection)
+        # It may have been confirmed since. If it was undone, the switches run a later revision and are held.
+        connection.execute(delete(ProbationRow))
         before_commit()
 
 

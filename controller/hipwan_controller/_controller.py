@@ -193,8 +193,8 @@ class Controller:
                 revoked = self._bar(session, switch, "switch.revoke", author)
                 if switch not in known and not revoked.voided_tokens:
                     raise _undefined("switch", switch, known, _SEE_STATUS)
-            self._cut_off(switch, revoked, author)
-        return revoked
+            warnings = self._cut_off(switch, revoked, author)
+        return replace(revoked, warnings=warnings)
 
     def replace_switch(self, switch: str, lifetime: timedelta, *, author: str) -> Replacement:
         """Revoke a switch and make a token for the hardware that takes its place: both, or neither."""
@@ -204,13 +204,13 @@ class Controller:
             with self._core.database.writing() as session:
                 revoked = self._bar(session, switch, "switch.replace", author)
                 token = self._add_token(session, switch, expires_at, author)
-            self._cut_off(switch, revoked, author)
+            warnings = self._cut_off(switch, revoked, author)
         return Replacement(
             token=token,
             expires_at=expires_at,
             hit=revoked.hit,
             voided_tokens=revoked.voided_tokens,
-            warnings=_rules_left_behind(intent, switch, revoked.hit),
+            warnings=(*warnings, *_rules_left_behind(intent, switch, revoked.hit)),
         )
 
     def set_drained(self, hub: str, drained: bool, *, author: str) -> bool:
@@ -268,13 +268,22 @@ class Controller:
         self.audit.record(author, action, switch, detail, session)
         return revoked
 
-    def _cut_off(self, switch: str, revoked: _enrolling.Revoked, author: str) -> None:
+    def _cut_off(self, switch: str, revoked: _enrolling.Revoked, author: str) -> tuple[str, ...]:
+        """Return a warning for each peer that will not hear of it."""
+        observed = self._core.runtime.observe()
+        peers = {t.a if t.b == switch else t.b for t in observed.tunnels if switch in (t.a, t.b)}
+        held = sorted(peer for peer in peers if (seen := observed.sightings.get(peer)) and seen.held)
         if revoked.hit:
             self._revoked |= {switch}
         self._remembered = {name: seen for name, seen in self._remembered.items() if name != switch}
         enrolments = {name: held for name, held in self._core.desired.enrolments.items() if name != switch}
         self._core.publish(replace(self._core.desired, enrolments=enrolments))
         _log.info("%s revoked %s (%s)", author, switch, revoked.hit or "not enrolled")
+        return tuple(
+            f"{peer} is held, and keeps its tunnel to {switch} unless it had already dropped it; "
+            f"if `hipwan status` still shows it as held, run `hipwan release {peer}`"
+            for peer in held
+        )
 
     def _open(self, database: Database) -> None:
         settings, seat = self._settings, self._seat

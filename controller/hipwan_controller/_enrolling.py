@@ -65,6 +65,7 @@ class Revoked:
     """None if the switch was not enrolled."""
     voided_tokens: int
     """Those that could still have been spent."""
+    warnings: tuple[str, ...] = ()
 
 
 def add_token(session: Session, switch: str, *, author: str, now: datetime, expires_at: datetime) -> str:

@@ -143,7 +143,7 @@ class Agent:
             datapath=self._backend.datapath,
             address=call.local,
             machine=standing.machine,
-            claim=standing.claim(),
+            claim=replace(standing.claim(), has_keys=bool(self._switch.keyring.keys())),
             metered=self._is_metered,
             basis=self._home.basis() if wiring else None,
             wiring_digest=wiring.digest() if wiring else None,

@@ -37,3 +37,5 @@ class Claim:
     """It was refused as a clone, and has not been welcomed since."""
     doubted: bool = False
     """It was once refused as a clone, and has not settled since."""
+    has_keys: bool = False
+    """It holds keys for some tunnel."""

@@ -98,8 +98,27 @@ def test_a_known_clone_stands_in_only_for_a_switch_that_has_been_away_and_carrie
     monkeypatch.setattr(clones, "_VACANCY", 0)
     hub_sees(alive=True)
     assert answer() == "Refusal"
+    hub.close()
+    wait_until(lambda: not site.switch("east").online, "the only witness to go")
+    assert answer() == "Refusal"
+    hub = seated(site, "east")
     hub_sees(alive=False)
     assert answer() == "Welcome"
+
+
+def test_a_machine_without_keys_does_not_displace_a_switch_that_forwards_without_its_agent(site, monkeypatch):
+    def call(**fields):
+        return site.call("ohio", SECOND, **{"machine": "second", **fields})
+
+    hub = seated(site, "east")
+    hub.send(Report(revision=1, tunnels=(TunnelReport(peer=site.switch("ohio").hit, alive=True),)))
+    wait_until(lambda: site.switch("east").revision == 1, "the hub's report")
+    assert call().next(Refusal).verdict == "contested"
+    assert not site.alarms("clone")
+    monkeypatch.setattr(clones, "_STALE_FOR", 0)
+    assert call().next(Refusal).verdict == "clone"
+    assert site.await_alarm("clone")
+    call(machine="rebooted and keyed", claim=Claim(has_keys=True)).next(Welcome)
 
 
 def test_a_caller_that_is_revoked_while_it_waits_is_not_served(site):

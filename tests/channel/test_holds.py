@@ -56,6 +56,18 @@ def test_an_older_store_holds_a_switch_until_it_is_released(site, lost, revision
     assert (entry.actor, entry.subject) == ("ada", "east")
 
 
+def test_revoking_warns_of_a_held_peer_which_will_not_hear_of_it(site):
+    backup = site.back_up()
+    site.apply(other(1))
+    plan = plan_of(site)
+    site.restart(backup)
+    east = site.call("east", **plan)
+    assert east.next(Welcome).held
+    site.await_alarm("held")
+    (warning,) = site.controller.revoke("ohio", author="admin").warnings
+    assert "`hipwan release east`" in warning
+
+
 def test_a_switch_that_only_lags_is_not_held_even_once_the_audit_log_has_forgotten(site):
     plan = plan_of(site)
     site.apply(other(1))

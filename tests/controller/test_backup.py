@@ -21,7 +21,7 @@ import pytest
 
 from hipwan_channel import EnrolmentToken
 from hipwan_controller._store.database import Database
-from hipwan_controller.service import BackupError, Controller, Seat, back_up, restore
+from hipwan_controller.service import BackupError, Controller, Seat, Terms, back_up, restore
 from tests.databases import contents
 from tests.in_process import settings_in
 from tests.serving import Device, Served
@@ -115,7 +115,24 @@ def test_backup_leaves_an_older_schema_alone_and_restoring_migrates_it(
 
     restore(tmp_path / "backup", tmp_path / "new", url := postgres.url(blank))
     Database(old / "hipwan.db").close()
-    assert contents(url) | {"secrets": []} == contents(old / "hipwan.db") | {"secrets": []}
+    assert contents(url) | {"secrets": []} == contents(old / "hipwan.db") | {"secrets": [], "probations": []}
+
+
+def test_revision_that_was_confirmed_after_the_backup_is_not_undone_by_a_restore(tmp_path):
+    with Controller(settings_in(tmp_path / "old")) as controller:
+        controller.start(web_port=8443)
+        terms = Terms(confirm_within=timedelta(hours=1))
+        assert controller.changes.apply(b"switches: {ohio}", "plant", author="ops", terms=terms).probation
+        back_up(tmp_path / "old", None, tmp_path / "backup")
+    restore(tmp_path / "backup", tmp_path / "new", None)
+    with Controller(settings_in(tmp_path / "new")) as controller:
+        assert (controller.export().revision, controller.changes.probation()) == (1, None)
+
+
+def test_backup_does_not_replace_the_database_that_it_saves(saved, tmp_path):
+    restore(saved, tmp_path / "data", url := f"sqlite:///{tmp_path}/elsewhere.db")
+    with pytest.raises(BackupError, match="cannot hold a backup"):
+        back_up(tmp_path / "data", url, tmp_path / "elsewhere.db", overwrite=True)
 
 
 def test_restore_overwrites_nothing(saved, empty_store, tmp_path):

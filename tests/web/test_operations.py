@@ -34,8 +34,8 @@ def test_revoked_switch_is_cut_off_and_only_a_new_identity_with_a_new_token_gets
         wait_until(lambda: shared.switch("stolen")["revision"], "the report")
         done = shared.hipwan("revoke", "stolen", "--json")
 
-    assert json.loads(done.stdout) == {"hit": str(device.identity.hit), "voided_tokens": 1}
-    assert revoke(shared, "stolen").json == {"hit": None, "voided_tokens": 0}
+    assert json.loads(done.stdout) == {"hit": str(device.identity.hit), "voided_tokens": 1, "warnings": []}
+    assert revoke(shared, "stolen").json == {"hit": None, "voided_tokens": 0, "warnings": []}
     assert shared.hipwan("status").stdout.splitlines()[-1].split()[:3] == ["stolen", "spoke", "revoked"]
     assert "token was voided" in refusal_to_enrol(shared, Device(), spare)
     for name in ("stolen", "alias"):

@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 
 from hipwan_cli._client import Client, switch_path
-from hipwan_cli._output import CommandError, confirm, json_option, print_json, yes_option
+from hipwan_cli._output import CommandError, confirm, json_option, print_json, printable, yes_option
 from hipwan_cli._status_text import render_status
 
 
@@ -62,6 +62,8 @@ def revoke(switch: str, yes: bool, as_json: bool) -> None:
     question = f"Cut {switch} off and bar its identity? This cannot be undone."
     confirm(question, yes, otherwise=f"{switch} was not revoked")
     revoked = client.call("POST", f"{path}/revoke")
+    for warning in revoked.get("warnings", ()):
+        click.echo(f"hipwan: warning: {printable(warning)}", err=True)
     if as_json:
         print_json(revoked)
         return

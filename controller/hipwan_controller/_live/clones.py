@@ -6,7 +6,7 @@ still answers: a reboot or a replacement leaves a connection behind that does no
 
 import time
 from ipaddress import IPv4Address, IPv6Address
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from hipwan_channel import CLONE, CONTESTED, SETTLED_MS, Claim, Hello, Refusal
 from hipwan_controller._live.agent import Agent, Presence
@@ -14,6 +14,8 @@ from hipwan_controller._live.alarms import Alarms
 
 # How long a switch must have been away before a machine that was refused as its clone may stand in.
 _VACANCY = 30.0
+# After a reboot, peers go on reporting a live tunnel until they miss it, or the controller misses them.
+_SLOWEST_WITNESS_MS, _STALE_FOR = 10_000, 30.0
 
 _AS_CLONE = Refusal(
     reason="another machine is running with this switch's keys; stop one of them, or give this one its own",
@@ -25,14 +27,24 @@ _AS_CONTESTED = Refusal(
 )
 
 
+class Witness(NamedTuple):
+    """One of the switch's peers."""
+
+    alive: bool | None
+    """What it reports of their tunnel. None while it is offline."""
+    detection_ms: int
+
+
 class Contested(Protocol):
     name: str
     agent: Agent | None
     origin: IPv4Address | IPv6Address | None
     away_since: float
 
-    def is_forwarding(self) -> bool:
-        """A peer has a live tunnel to it."""
+    contested: tuple[str, float, float] | None
+    """A machine without keys that keeps calling while the switch forwards, and its first and last call."""
+
+    def witnesses(self) -> list[Witness]: ...
 
 
 async def judge(
@@ -54,9 +66,28 @@ async def judge(
                 return _refuse(switch.name, hello, origin, alarms)
             holder.turn_away(_refuse(switch.name, holder.hello, switch.origin, alarms))
         return None
-    if hello.claim.barred and (time.monotonic() - switch.away_since < _VACANCY or switch.is_forwarding()):
-        return _refuse(switch.name, hello, origin, alarms)
+    return _judge_in_absence(switch, hello, origin, alarms)
+
+
+def _judge_in_absence(
+    switch: Contested, hello: Hello, origin: IPv4Address | IPv6Address, alarms: Alarms
+) -> Refusal | None:
+    """A switch whose agent is away may well be forwarding."""
+    claim, now = hello.claim, time.monotonic()
+    if claim.barred:
+        verdicts = {witness.alive for witness in switch.witnesses()}
+        if now - switch.away_since < _VACANCY or True in verdicts or verdicts == {None}:
+            return _refuse(switch.name, hello, origin, alarms)
+    elif hello.machine and not (claim.served_ms or claim.has_keys) and _is_seen_forwarding(switch):
+        machine, first, last = switch.contested or (None, now, now)
+        first = first if machine == hello.machine and now - last < _STALE_FOR else now
+        switch.contested = hello.machine, first, now
+        return _AS_CONTESTED if now - first < _STALE_FOR else _refuse(switch.name, hello, origin, alarms)
     return None
+
+
+def _is_seen_forwarding(switch: Contested) -> bool:
+    return any(each.alive and each.detection_ms <= _SLOWEST_WITNESS_MS for each in switch.witnesses())
 
 
 def _refuse(switch: str, hello: Hello, origin: IPv4Address | IPv6Address, alarms: Alarms) -> Refusal:

@@ -50,6 +50,7 @@ class LiveSwitch:
         self.origin: IPv4Address | IPv6Address | None = None
         """Where its agent's connection comes from, which behind NAT is not the address that it reports."""
         self.away_since = time.monotonic()
+        self.contested: tuple[str, float, float] | None = None
         self.bridges = Bridges(self.replan)
         self.hold = Hold(name, fleet.alarms, self.replan)
         self._fleet = fleet
@@ -109,12 +110,13 @@ class LiveSwitch:
                 self._parting = agent.sighting(online=False)
                 self._fleet.note_change(self)
 
-    def is_forwarding(self) -> bool:
-        planner, hit = self._fleet.planner, self.enrolment.identity.hit
-        enrolments = (planner.desired.enrolments[peer] for peer in planner.peers(self.name))
-        peers = (self._fleet.switch_with(each.certificate_sha256) for each in enrolments)
-        reports = (peer.agent.tunnels.get(hit) for peer in peers if peer and peer.agent)
-        return any(report and report.alive for report in reports)
+    def witnesses(self) -> list[clones.Witness]:
+        planner, hit, found = self._fleet.planner, self.enrolment.identity.hit, []
+        for tunnel in planner.tunnels(self.name):
+            peer = self._fleet.switch_with(planner.desired.enrolments[tunnel.peer].certificate_sha256)
+            report = peer.agent.tunnels.get(hit) if peer and peer.agent else None
+            found.append(clones.Witness(report.alive if report else None, tunnel.probe_ms * tunnel.misses))
+        return found
 
     def _doubt_flows(self) -> None:
         if self.tables:

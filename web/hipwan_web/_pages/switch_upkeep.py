@@ -67,7 +67,8 @@ def revoke(name: str) -> ResponseReturnValue:
         return _refuse_stale(name)
     revoked = current_controller().revoke(name, author=visitor().name)
     barred = f"The identity {revoked.hit} is barred." if revoked.hit else "It had no identity to bar."
-    return _back(name, f"Revoked {name}. {barred} Unused tokens voided: {revoked.voided_tokens}.")
+    done = f"Revoked {name}. {barred} Unused tokens voided: {revoked.voided_tokens}."
+    return _back(name, " ".join([done, *(f"Warning: {each}." for each in revoked.warnings)]))
 
 
 @blueprint.get("/switches/<name>/replace")

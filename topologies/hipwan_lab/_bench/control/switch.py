@@ -83,6 +83,7 @@ class Switch(asyncio.DatagramProtocol):
                 datapath=channel.Datapath.KERNEL,
                 address=self._address,
                 machine=self._machine,
+                claim=channel.Claim(has_keys=any(end.outbound for end in self.tunnels.values())),
                 basis=self._basis,
             )
         )
