@@ -80,7 +80,7 @@ def enroll(home: Home, token: str, key: Path | None, timeout: int | None, as_jso
     patience = math.inf if timeout is None else timeout
     name = enrol(home, token, key, timeout=patience, say=partial(click.echo, err=True)).name
     hit = home.identity().hit
-    text = f'Enrolled as "{name}", HIT {hit}. Start the switch with `hipwan-agent run`.'
+    text = f'Enrolled as "{name}", HIT {hit}. Unless its service runs, start `hipwan-agent run`.'
     click.echo(json.dumps({"name": name, "hit": str(hit)}) if as_json else text)
 
 

@@ -116,9 +116,6 @@ class Dialler:
         self._troubles[host] = trouble
 
     async def call(self, address: str) -> Call:
-        # Enrolling again brings a new certificate.
-        with suppress(OSError, ValueError):
-            self._load_keys()
         try:
             async with asyncio.timeout(_CONNECT_LIMIT):
                 reader, writer = await asyncio.open_connection(
@@ -132,6 +129,13 @@ class Dialler:
         if None in ends:
             raise ChannelError("connection closed")
         return Call(Connection(reader, writer), *(ip_address(end[0]) for end in ends))
+
+    def follow_enrolment(self) -> None:
+        """Enrolling again brings a new certificate, and perhaps other names."""
+        with suppress(OSError, ValueError, AgentError):
+            self._load_keys()
+            if membership := self._home.membership():
+                self._enrolled_with, self.port = membership.hosts, membership.channel_port
 
     def _load_keys(self) -> None:
         if (certificate := self._home.certificate.read_bytes()) != self._certificate:
@@ -171,6 +175,7 @@ class _Search:
         standing = self._standing
         for failures in count(1):
             standing.wants_verdict.clear()
+            self._dialler.follow_enrolment()
             for host in self._dialler.hosts():
                 await self._begin(("host", host), partial(self._try_host, host))
             if all(attempt.done() for attempt in self._attempts.values()):

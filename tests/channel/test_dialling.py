@@ -58,6 +58,12 @@ async def reach(site, home, dialler):
             await calling
 
 
+def test_enrolling_again_leads_a_running_agent_to_the_new_address(site, home):
+    dialler, port = dialler_of(site, home, OTHER), site.controller.channel_port
+    home.save_membership(Membership(name="ohio", datapath_id=0, hosts=("127.0.0.1",), channel_port=port))
+    assert asyncio.run(reach(site, home, dialler)) == "127.0.0.1"
+
+
 async def stand_by(site, answer):
     """Listen at OTHER with the controller's certificate. `answer` gives what to say, or None."""
 

@@ -206,7 +206,8 @@ def machine():
     settings = ("net/core/rmem_default", "net/core/rmem_max", "net/core/wmem_max", "net/ipv4/ip_forward")
     return (
         socket.if_nameindex(),
-        Path("/proc/self/mounts").read_text(),
+        # Other suites, which may run meanwhile, make and delete named namespaces.
+        [line for line in Path("/proc/self/mounts").read_text().splitlines() if "/run/netns" not in line],
         Path("/etc/hosts").read_text(),
         [Path("/proc/sys", setting).read_text() for setting in settings],
     )

@@ -105,7 +105,9 @@ class Narrow(RunningLab):
 
         def moved():
             notes = (self.lab.disk(name) / "run/tunnels" for name in SITES)
-            remotes = [json.loads(note.read_text())["remote"] for each in notes for note in each.iterdir()]
+            remotes = [
+                json.loads(note.read_text())["remote"] for each in notes for note in each.glob("*.json")
+            ]
             return {":" in remote["address"] for remote in remotes} == {version == 6}
 
         wait_until(lambda: _quietly(moved), f"every tunnel to run over IPv{version}", PATIENCE)

@@ -66,7 +66,7 @@ def restore(file: Path, data: Path, database: str | None, keys_only: bool, as_js
     else:
         click.echo(f"Restored {_content(facts)}, as of {facts.created_at:%Y-%m-%d %H:%M} UTC, to {data}.")
         where = printable(" or ".join(facts.names)) or "the names in their tokens"
-        click.echo(f"Stop the old controller, then run `hipwan serve`. The switches look for it at {where}.")
+        click.echo(f"Stop the old controller, then start this one. The switches look for it at {where}.")
 
 
 def _content(facts: "BackupFacts") -> str:

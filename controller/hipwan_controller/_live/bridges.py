@@ -32,7 +32,7 @@ class Bridges:
     def need(self) -> FlowTables:
         if self.tables is None:
             raise OpenFlowError(
-                "Open vSwitch has not connected; check that it runs and may reach the OpenFlow port"
+                "Open vSwitch has not connected; check that it runs and may reach --openflow-port (6653)"
             )
         return self.tables
 

@@ -25,7 +25,7 @@ def refuse_stranger(certificate: bytes, hello: Hello, desired: Desired, alarms: 
             message = (
                 f"{name} ({hit}) has a certificate from this CA, but the store has lost its enrolment, so it "
                 "is left to run as it is; restore a newer backup, or put it in the network file and enrol it "
-                f"again with `hipwan token {name}`"
+                f"again with `hipwan {'replace' if enrolment else 'token'} {name}`"
             )
             alarms.note_caller(name, UNKNOWN_SWITCH, hello, message)
             return Refusal(
