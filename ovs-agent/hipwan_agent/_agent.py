@@ -93,7 +93,6 @@ class Agent:
         self._switch = Switch(self._home, self._membership, self._identity, self._backend, self._changed.set)
         await self._switch.start()
         standing = self._switch.keeper.standing
-        await _openflow_link.label(standing.machine)
         self._dialler.metered = self._is_metered
         _log.info("running as %s on the %s back end", self._membership.name, self._backend.datapath)
         async with asyncio.TaskGroup() as tasks:

@@ -5,13 +5,7 @@ from contextlib import suppress
 
 from hipwan_agent._home import Home
 from hipwan_agent._ovs import bridge
-from hipwan_agent._ovs.database import quoted, transact
-from hipwan_channel import BRIDGE_LABEL
-
-
-async def label(machine: str) -> None:
-    """A clone's bridge has the same certificate and datapath ID, and behind a NAT the same address."""
-    await transact(["set", "Bridge", bridge.BRIDGE, f"other_config:dp-desc={quoted(BRIDGE_LABEL + machine)}"])
+from hipwan_agent._ovs.database import transact
 
 
 def renew_certificate(home: Home) -> None:

@@ -72,6 +72,7 @@ class Settings:
         self._shared[_TLS] = [str(home.tls_key), str(home.certificate), str(home.ca), False]
         self._columns = {**_FIXED, "datapath_type": "system" if datapath is Datapath.KERNEL else "netdev"}
         self._options = {"datapath-id": f"{datapath_id:016x}", "disable-in-band": "true"}
+        # A clone's bridge has the same certificate and datapath ID, and behind a NAT the same address.
         self._options["dp-desc"] = BRIDGE_LABEL + machine
 
     def __str__(self) -> str:

@@ -65,7 +65,11 @@ def test_a_non_ip_broadcast_arrives_once_and_unchanged_at_every_other_site(demo,
         Capture(demo, "hmi") as hmi,
         Capture(demo, "historian") as historian,
     ):
-        send(demo, "plc", first, last)
+        # A frame that finds a cached flow can overtake the one for which that flow was made.
+        send(demo, "plc", first)
+        for capture in (scada, hmi, historian):
+            capture.wait_for(first[14:])
+        send(demo, "plc", last)
         for capture in (scada, hmi, historian):
             capture.wait_for(last)
             assert capture.holding(first[14:]) == [first]
