@@ -1,4 +1,4 @@
-# Thirty switches: three hubs and 27 spokes, with a host at each spoke. It needs about 3 GB of memory.
+# Thirty switches: three hubs and 27 spokes, with a host at each spoke. It needs about 1.5 GB of memory.
 #
 #   hipwan-lab exec host1 -- ping 198.18.0.27
 

@@ -19,6 +19,7 @@ _SYSTEM_CALLS = {"PIDFD_GETFD": "__NR_pidfd_getfd"}
 def _numbers(target):
     """Yield the file, name and value of each such constant, as it would be on the target."""
     known = {"platform": SimpleNamespace(machine=lambda: target.machine), "struct": struct}
+    known["sys"] = SimpleNamespace(maxsize=2 ** (63 if target.machine.endswith(("64", "s390x")) else 31) - 1)
     for file in Path(hipwan_agent.__file__).parent.rglob("*.py"):
         for statement in ast.parse(file.read_text()).body:
             if isinstance(statement, ast.Assign) and _LINUX_NAME.match(ast.unparse(statement)):

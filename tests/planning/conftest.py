@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from hipwan_channel import Datapath
+from hipwan_controller import _pipeline
 from tests.planning.open_vswitch import OpenVswitch
 
 
@@ -19,6 +20,13 @@ def shared_ovs():
 def ovs(shared_ovs):
     shared_ovs.clear()
     return shared_ovs
+
+
+@pytest.fixture
+def sabotage(monkeypatch):
+    """A `monkeypatch` for the pipeline, under which no program is taken from other tests or left to them."""
+    monkeypatch.setattr(_pipeline, "_SHARED", {})
+    return monkeypatch
 
 
 @pytest.fixture(params=Datapath)

@@ -255,6 +255,6 @@ def test_a_hub_sends_no_flood_to_a_spoke_that_it_cannot_hear_and_that_has_a_stan
     assert port not in dict(outputs)
 
 
-def test_a_flood_reaches_more_spokes_than_one_flow_can_list(monkeypatch):
-    monkeypatch.setattr(sending, "_OUTPUTS_A_FLOW", 2)
+def test_a_flood_reaches_more_spokes_than_one_flow_can_list(sabotage):
+    sabotage.setattr(sending, "_OUTPUTS_A_FLOW", 2)
     assert fabric_of(plant()).send(Lan("east"), mac(1)).sites == ["idaho", "ohio", "utah", "west"]

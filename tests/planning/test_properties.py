@@ -167,8 +167,8 @@ def test_large_networks_keep_the_same_promises(seed, size):
     ],
     ids=["split horizon", "taking a bounce", "bouncing", "isolation"],
 )
-def test_trials_notice_a_broken_rule(monkeypatch, rules, key, broken, complaint):
-    monkeypatch.setitem(rules, key, broken)
+def test_trials_notice_a_broken_rule(sabotage, rules, key, broken, complaint):
+    sabotage.setitem(rules, key, broken)
 
     def run():
         for seed in range(40):

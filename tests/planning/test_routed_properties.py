@@ -203,8 +203,8 @@ def test_large_routed_networks_keep_the_same_promises(seed, size):
     ],
     ids=["no detour", "endless detours"],
 )
-def test_trials_notice_a_broken_rule(monkeypatch, detours, complaint):
-    monkeypatch.setattr(routing, "_THROUGH_ANOTHER_HUB", detours)
+def test_trials_notice_a_broken_rule(sabotage, detours, complaint):
+    sabotage.setattr(routing, "_THROUGH_ANOTHER_HUB", detours)
 
     def run():
         for seed in range(40):

@@ -48,6 +48,7 @@ class Applied(_Output):
 class Revoked(_Output):
     hit: IPv6Address | None = Field(description="The identity that this call barred. Null if not enrolled.")
     voided_tokens: int = Field(description="How many tokens could still have been spent.")
+    warnings: list[str] = Field(description="The held switches that keep their tunnel to it.")
 
 
 class Drain(_Output):
@@ -79,7 +80,7 @@ class IssuedToken(_Output):
 class Replacement(Revoked):
     token: str = Field(description="For the new hardware.")
     expires_at: datetime
-    warnings: list[str] = Field(description="The firewall rules that name the old HIT.")
+    warnings: list[str] = Field(description="Those of revoking, and firewall rules that name the old HIT.")
 
 
 class FileProblem(_Output):

@@ -16,7 +16,7 @@ _MENDED_AFTER = 5.0
 def report_of(near: LiveSwitch, far: LiveSwitch) -> TunnelReport | None:
     """None if the near end is offline."""
     hit = far.enrolment.identity.hit
-    return near.agent and (near.agent.tunnels.get(hit) or TunnelReport(peer=hit, alive=False))
+    return (near.agent.tunnels.get(hit) or TunnelReport(peer=hit, alive=False)) if near.agent else None
 
 
 def state_of(a: LiveSwitch, b: LiveSwitch) -> TunnelState:
