@@ -21,6 +21,7 @@ from hipwan_controller._accounts.users import Users
 from hipwan_controller._acl_report import AclReport, report_acls
 from hipwan_controller._audit import Audit
 from hipwan_controller._changes.changes import Changes, Outcome
+from hipwan_controller._client_keys import ClientKeys
 from hipwan_controller._core import Core
 from hipwan_controller._data_folder import using
 from hipwan_controller._diagnosis import Diagnosis
@@ -39,6 +40,7 @@ from hipwan_controller._settings import Settings
 from hipwan_controller._state import Conditions, Desired, Sighting
 from hipwan_controller._status import Status, summarise
 from hipwan_controller._store import hubs
+from hipwan_controller._store.client_keys import load_key_book
 from hipwan_controller._store.controllers import Ports, load_names
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.numbering import load_numbering
@@ -328,6 +330,8 @@ class Controller:
         self.changes = Changes(self._core)
         self.holds = Holds(self._core)
         self.diagnosis = Diagnosis(self._core)
+        self.client_keys = ClientKeys(self._core)
+        self.users.on_change = self.client_keys.follow
 
     def _keep_observations(self) -> None:
         is_last = False
@@ -362,6 +366,7 @@ def _load_desired(session: Session) -> Desired:
         homes=hubs.load_homes(session),
         drained=hubs.load_drained(session),
         probe_secret=load_probe_secret(session),
+        key_book=load_key_book(session),
     )
 
 

@@ -11,7 +11,7 @@ from hipwan_controller._store.tables import AuditRow, RevisionRow, RevocationRow
 
 # What changes plans without making a revision. Each is audited in the transaction that makes it.
 _BARRING = ("switch.revoke", "switch.replace")
-_CHANGES = ("switch.enroll", "switch.drain", "switch.undrain", *_BARRING)
+_CHANGES = ("switch.enroll", "switch.drain", "switch.undrain", "key.revoke", *_BARRING)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

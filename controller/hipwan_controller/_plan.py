@@ -21,6 +21,7 @@ from hipwan_controller._protection import protection_of
 from hipwan_controller._routed_segment import RoutedNetwork
 from hipwan_controller._routes import RoutingTable
 from hipwan_controller._state import Conditions, Desired
+from hipwan_controller._token_plan import token_filter, token_gateway, token_ports
 from hipwan_controller._topology import Link, compute_topology
 from hipwan_controller.intent import Network, Port, Role
 
@@ -94,6 +95,7 @@ class Planner:
                 for n in networks
                 if n.routed
             ),
+            tokens=token_filter(self.desired, switch),
         )
 
     def plan(self, switch: str, datapath: Datapath) -> Plan:
@@ -107,6 +109,7 @@ class Planner:
         gates = sorted(self._gates(bridge), key=lambda gate: (gate.ofport, gate.vlan))
         gateways = tuple(_gateways(bridge))
         ports = {g.ofport: g.interface for g in gates} | {g.ofport: g.interface for g in gateways}
+        ports |= {port.ofport: port.interface for port in token_ports(self.desired, name)}
         return replace(
             wiring,
             ports=tuple(LanPort(interface=ports[ofport], ofport=ofport) for ofport in sorted(ports)),
@@ -119,6 +122,7 @@ class Planner:
             metered=switch.metered,
             gateways=gateways,
             routes=bool(bridge.routed),
+            tokens=token_gateway(self.desired, name, bridge.tokens) if bridge.tokens else None,
         )
 
     def _gates(self, bridge: Bridge) -> Iterator[Gate]:

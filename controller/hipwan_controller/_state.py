@@ -64,6 +64,17 @@ class Lineage:
 
 
 @dataclass(frozen=True, kw_only=True)
+class KeyBook:
+    """What gateways need, besides the intent, to judge flow tokens."""
+
+    secret: bytes = field(default=b"", repr=False)
+    users: Mapping[str, int] = field(default_factory=dict)
+    """The number of each."""
+    revoked: frozenset[int] = frozenset()
+    """The marks of client keys."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Desired:
     """All that the store knows and the switches must follow."""
 
@@ -77,6 +88,7 @@ class Desired:
     drained: frozenset[str] = frozenset()
     probe_secret: bytes = field(default=b"", repr=False)
     """Each network's key for loop probes is derived from this."""
+    key_book: KeyBook = field(default_factory=KeyBook)
     controllers: tuple[str, ...] = ()
     """The names and addresses at which switches reach this controller and its standbys."""
     lineage: Lineage | None = field(default=None, compare=False, repr=False)

@@ -14,6 +14,7 @@ from hipwan_controller._changes.changes import MAX_MESSAGE, Confirmed, Outcome, 
 from hipwan_controller._changes.history import RevisionDetail, RevisionEntry
 from hipwan_controller._changes.plans import ChangePlan
 from hipwan_controller._changes.probation import Probation
+from hipwan_controller._client_keys import KeyRecord, ServiceView
 from hipwan_controller._controller import Controller
 from hipwan_controller._diagnosis.queries import TraceQuery, parse_address, parse_mac
 from hipwan_controller._diagnosis.reports import LearnedHost, Rate, SwitchState, TunnelDetail
@@ -60,6 +61,7 @@ __all__ = [
     "Controllers",
     "DeniedError",
     "Health",
+    "KeyRecord",
     "LearnedHost",
     "MalformedError",
     "NewApiToken",
@@ -73,6 +75,7 @@ __all__ = [
     "RevisionDetail",
     "RevisionEntry",
     "Seat",
+    "ServiceView",
     "Settings",
     "StartError",
     "Status",

@@ -201,6 +201,7 @@ class Agent:
                 await self._backend.drops(),
                 throttled=self._switch.keyring.throttle.refused,
                 spoofed=self._switch.spoofed,
+                bad_tokens=self._switch.gatekeeping.refused,
             )
             sas = await self._backend.sas()
             self._switch.keeper.note_usage(sas)

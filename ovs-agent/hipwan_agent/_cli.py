@@ -1,14 +1,10 @@
 """The `hipwan-agent` command. Each subcommand imports what it needs, since routers are slow to import."""
 
-import asyncio
 import json
-import logging
 import math
 import os
-import signal
 import sys
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -17,13 +13,19 @@ from typing import Any, TypeVar
 import click
 
 from hipwan_agent import _footprint, _status
+from hipwan_agent._command import (
+    datapath_option,
+    json_option,
+    require_root,
+    run_until_signalled,
+    start_logging,
+)
 from hipwan_agent._error import AgentError
 from hipwan_agent._home import Home, Membership
+from hipwan_agent._tokens.cli import tokens
 from hipwan_channel import Datapath
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class _Commands(click.Group):
@@ -57,6 +59,9 @@ def main(context: click.Context, data: Path, run_dir: Path) -> None:
     context.obj = Home(data, run_dir)
 
 
+main.add_command(tokens)
+
+
 @main.command()
 @click.argument("token")
 @click.option(
@@ -71,7 +76,7 @@ def main(context: click.Context, data: Path, run_dir: Path) -> None:
     metavar="SECONDS",
     help="Stop waiting for the WAN and the controller after this; 0 tries once.  [default: never]",
 )
-@_json_option
+@json_option
 @click.pass_obj
 def enroll(home: Home, token: str, key: Path | None, timeout: int | None, as_json: bool) -> None:
     """Join a controller with the TOKEN that `hipwan token` printed. Waits until one answers."""
@@ -85,13 +90,7 @@ def enroll(home: Home, token: str, key: Path | None, timeout: int | None, as_jso
 
 
 @main.command()
-@click.option(
-    "--datapath",
-    type=click.Choice(["auto", *(datapath.value for datapath in Datapath)]),
-    default="auto",
-    show_default=True,
-    help="Where ESP runs. auto takes the kernel if it can.",
-)
+@datapath_option("Where ESP runs. auto takes the kernel if it can.")
 @click.option(
     "--token-file",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
@@ -102,8 +101,8 @@ def enroll(home: Home, token: str, key: Path | None, timeout: int | None, as_jso
 @click.pass_obj
 def run(home: Home, datapath: str, token_file: Path | None, as_json: bool) -> None:
     """Run the switch in the foreground. Traffic keeps flowing when this stops."""
-    _require_root()
-    _start_logging(as_json)
+    require_root()
+    start_logging(as_json)
     if token_file and not home.membership():
         from hipwan_agent._token_file import enrol_from
 
@@ -118,11 +117,11 @@ def run(home: Home, datapath: str, token_file: Path | None, as_json: bool) -> No
 
     with home.sole_agent():
         backend = choose_backend(None if datapath == "auto" else Datapath(datapath), home.run)
-        asyncio.run(_until_signalled(Agent(home, membership, backend).run()))
+        run_until_signalled(Agent(home, membership, backend).run())
 
 
 @main.command()
-@_json_option
+@json_option
 @click.pass_obj
 def status(home: Home, as_json: bool) -> None:
     """Show this switch's tunnels and faults, as of at most 5 s ago."""
@@ -152,7 +151,7 @@ def status(home: Home, as_json: bool) -> None:
 
 
 @main.command()
-@_json_option
+@json_option
 def doctor(as_json: bool) -> None:
     """Say what this machine lacks to be a switch, and how to get it."""
     from hipwan_agent._doctor import diagnose
@@ -180,11 +179,11 @@ def doctor(as_json: bool) -> None:
 
 @main.command()
 @click.option("--purge", is_flag=True, help="Also delete the identity and the enrolment, for good.")
-@_json_option
+@json_option
 @click.pass_obj
 def uninstall(home: Home, purge: bool, as_json: bool) -> None:
     """Remove all that the agent has set up, which ends this switch's traffic. Stop the agent first."""
-    _require_root()
+    require_root()
     from hipwan_agent import _uninstalling
 
     removed = _uninstalling.uninstall(home, purge=purge)
@@ -192,21 +191,6 @@ def uninstall(home: Home, purge: bool, as_json: bool) -> None:
     if kept := home.identity_key.exists():
         lines.append(f"The identity and the enrolment stay in {home.state}; --purge deletes them.")
     click.echo(json.dumps({"removed": removed, "identity_kept": kept}) if as_json else "\n".join(lines))
-
-
-def _require_root() -> None:
-    if os.geteuid() != 0:
-        raise AgentError("the agent sets up interfaces and SAs, which needs root; use sudo")
-
-
-def _start_logging(as_json: bool) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        _JsonLines() if as_json else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    )
-    logging.basicConfig(handlers=[handler])
-    for package in ("hipwan_agent", "hipwan_keying"):
-        logging.getLogger(package).setLevel(logging.INFO)
 
 
 def _describe(tunnel: _status.TunnelStatus) -> str:
@@ -224,18 +208,3 @@ def _enrolled(home: Home) -> Membership:
     if membership := home.membership():
         return membership
     raise AgentError("this switch is not enrolled; run `hipwan-agent enroll TOKEN` first")
-
-
-async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    with suppress(asyncio.CancelledError):
-        await task
-
-
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return json.dumps(
-            {"time": record.created, "level": record.levelname, "message": super().format(record)}
-        )

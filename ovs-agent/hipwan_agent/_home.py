@@ -4,7 +4,7 @@ import fcntl
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
@@ -75,6 +75,10 @@ class Home:
         self._addresses = self.state / "addresses.json"
         self._controllers = self.state / "controllers.json"
         self._basis = self.state / "basis.json"
+        # A client of flow tokens is a program of its own, which `uninstall` leaves alone.
+        self.wallet = self.state / "tokens" / "wallet.json"
+        self.client_status = self.run / "tokens" / "status.json"
+        self._client_lock = self.run / "tokens" / "client.lock"
         self._saved_basis: Basis | None = None
         self.offered_basis: Basis | None = None
         """That of the plan which the controller is sending. It is saved only if that plan is a new one."""
@@ -144,25 +148,41 @@ class Home:
         answers = (_Answer(name=name, address=each) for name in sorted(addresses) for each in addresses[name])
         _write_cache(self._addresses, _Answers(answers=tuple(answers)))
 
-    @contextmanager
-    def sole_agent(self) -> Iterator[None]:
-        self.run.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._lock.open("a") as lock:
-            try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                raise AgentError("an agent is already running on this switch; stop it first") from None
-            self.status.unlink(missing_ok=True)
-            yield
+    def sole_agent(self) -> AbstractContextManager[None]:
+        return _alone(self._lock, self.status, "an agent is already running on this switch; stop it first")
 
     def has_agent(self) -> bool:
-        """Ask, without taking the lock, whether another process holds it."""
-        with self._lock.open("a") as lock:
-            try:
-                os.lockf(lock.fileno(), os.F_TEST, 0)
-            except (BlockingIOError, PermissionError):
-                return True
-        return False
+        return _is_held(self._lock)
+
+    def sole_client(self) -> AbstractContextManager[None]:
+        return _alone(
+            self._client_lock, self.client_status, "`hipwan-agent tokens run` is running; stop it first"
+        )
+
+    def has_client(self) -> bool:
+        return _is_held(self._client_lock)
+
+
+@contextmanager
+def _alone(file: Path, status: Path, otherwise: str) -> Iterator[None]:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with file.open("a") as lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise AgentError(otherwise) from None
+        status.unlink(missing_ok=True)
+        yield
+
+
+def _is_held(file: Path) -> bool:
+    """Ask, without taking the lock, whether another process holds it."""
+    with file.open("a") as lock:
+        try:
+            os.lockf(lock.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
 
 
 def _read_cache(shape: type[_T], path: Path) -> _T | None:

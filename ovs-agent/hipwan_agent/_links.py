@@ -43,6 +43,7 @@ class Link:
     """What the switch itself uses this interface for, if anything."""
     is_uplink: bool
     """The switch's own traffic leaves by it, so it is certainly a WAN."""
+    mac: str = ""
 
 
 def survey(ways: Mapping[int, str] | None = None) -> Mapping[str, Link]:
@@ -94,6 +95,7 @@ def survey(ways: Mapping[int, str] | None = None) -> Mapping[str, Link]:
             tuple(addresses[index]),
             uplinks.get(index) or uses.get(index),
             index in uplinks,
+            link.get_attr("IFLA_ADDRESS") or "",
         )
         for index, link in links.items()
     }

@@ -94,7 +94,7 @@ class Ports:
 
         wanted = [Attachment(port.interface, port.ofport) for port in lan]
         wanted += [self._tunnel_port(wiring, tunnel) for tunnel in wiring.tunnels]
-        if wiring.gates or wiring.routes:
+        if wiring.gates or wiring.routes or wiring.tokens:
             wanted.append(Attachment(SLOW_PATH, SLOW_PATH_OFPORT, "internal", mtu=_SLOW_PATH_MTU))
         if wiring.management and (clash := self._clash(wiring.management, links)):
             objections[MANAGEMENT] = clash

@@ -1,38 +1,17 @@
 """The gateways at work: their frames go through the slow path, and their neighbours are in the flows."""
 
 import asyncio
-import platform
-import socket
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from random import Random
 from typing import NoReturn
 
-from hipwan_agent import _packet_filter
 from hipwan_agent._gateway import REVIEW_INTERVAL, Router
 from hipwan_agent._ovs import flows
-from hipwan_agent._packet_filter import IF_AT_LEAST, IF_EQUAL, KEEP, LOAD_HALF, PACKET_TYPE, WHOLE
 from hipwan_agent._ports import SLOW_PATH
-from hipwan_channel import Errand, Gateway, errand_address
-
-_BURST = 64
-_BUFFER = 2**22
-# A super-frame, with its Ethernet and virtio headers.
-_LONGEST_FRAME = 2**16 + 128
-_ETH_P_ALL = 3
-_SO_SNDBUFFORCE, _SO_RCVBUFFORCE = (31 if platform.machine().startswith("mips") else 32), 33
-_SOL_PACKET, _PACKET_VNET_HDR = 263, 15
-
-_ERRANDS_FOR_THE_AGENT = (
-    (LOAD_HALF, 0, 0, PACKET_TYPE),
-    (IF_EQUAL, 4, 0, socket.PACKET_OUTGOING),
-    (LOAD_HALF, 0, 0, 0),
-    (IF_AT_LEAST, 0, 2, int.from_bytes(errand_address(Errand.ASKED, 0, 0)[:2])),
-    (IF_AT_LEAST, 1, 0, int.from_bytes(errand_address(Errand.EMIT, 0, 0)[:2])),
-    (KEEP, 0, 0, WHOLE),
-    (KEEP, 0, 0, 0),
-)
+from hipwan_agent._slow_path import SlowPath
+from hipwan_channel import Errand, Gateway
 
 
 class Routing:
@@ -42,7 +21,7 @@ class Routing:
         self._router = Router(time.monotonic(), Random())
         self._has_gateways = False
         self._wake = asyncio.Event()
-        self._socket: socket.socket | None = None
+        self._slow_path = SlowPath(SLOW_PATH, (Errand.ASKED, Errand.EMIT))
 
     def set_gateways(self, gateways: Sequence[Gateway]) -> None:
         """A gateway that goes takes its leave before this returns."""
@@ -56,16 +35,14 @@ class Routing:
         self._wake.set()
 
     def listen(self) -> None:
-        """Follow the slow path's interface, which may be new."""
-        if self._socket:
-            with suppress(OSError):
-                self._socket.bind((SLOW_PATH, _ETH_P_ALL))
+        self._slow_path.listen()
 
     async def work(self) -> NoReturn:
-        with self._slow_path() as slow_path:
+        with self._slow_path.open(self._wake.set):
             while True:
                 # An answer that waited while the agent was busy must count before its sender is given up.
-                self._receive(slow_path)
+                for frame in self._slow_path.receive():
+                    self._router.receive(frame, time.monotonic())
                 self._router.expire(time.monotonic())
                 self._flush()
                 self._wake.clear()
@@ -84,30 +61,5 @@ class Routing:
                 if gone:
                     await flows.forget_neighbours(gone)
 
-    @contextmanager
-    def _slow_path(self) -> Iterator[socket.socket]:
-        loop = asyncio.get_running_loop()
-        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK) as slow_path:
-            for buffer in (_SO_SNDBUFFORCE, _SO_RCVBUFFORCE):
-                slow_path.setsockopt(socket.SOL_SOCKET, buffer, _BUFFER)
-            slow_path.setsockopt(_SOL_PACKET, _PACKET_VNET_HDR, 1)
-            _packet_filter.attach(slow_path, _ERRANDS_FOR_THE_AGENT)
-            self._socket = slow_path
-            self.listen()
-            loop.add_reader(slow_path, self._wake.set)
-            try:
-                yield slow_path
-            finally:
-                loop.remove_reader(slow_path)
-                self._socket = None
-
-    def _receive(self, slow_path: socket.socket) -> None:
-        with suppress(OSError):
-            for _ in range(_BURST):
-                self._router.receive(slow_path.recv(_LONGEST_FRAME), time.monotonic())
-
     def _flush(self) -> None:
-        for frame in self._router.take_frames():
-            if self._socket:
-                with suppress(OSError):
-                    self._socket.send(frame)
+        self._slow_path.send(self._router.take_frames())

@@ -21,6 +21,7 @@ from hipwan_agent._ports import Ports
 from hipwan_agent._routing import Routing
 from hipwan_agent._saved_flows import SavedFlows
 from hipwan_agent._standing import Standing
+from hipwan_agent._tokens.gateway import Gatekeeping
 from hipwan_agent._tunnel_keeper import TunnelKeeper
 from hipwan_channel import Complaint, LocalTable, Report, Wiring
 from hipwan_hip import PrivateIdentity
@@ -58,6 +59,7 @@ class Switch:
         self.keeper.custody.set_edge(edge=bool(self.wiring and self.wiring.edge_keying))
         self.keyring = self.keeper.keyring
         self._routing = Routing()
+        self.gatekeeping = Gatekeeping()
         self._tunnels = self.keeper.tunnels
         self._hub_choice = HubChoice()
         self._hubs = self.wiring.hubs if self.wiring else ()
@@ -105,6 +107,7 @@ class Switch:
             self.guarding.hand_over(),
             self._routing.work(),
             self._routing.tend_neighbours(),
+            self.gatekeeping.work(),
         ):
             tasks.create_task(work)
         self.keeper.run(tasks)
@@ -152,6 +155,7 @@ class Switch:
             complaints=(
                 *self.guarding.complaints(),
                 *self.keeper.complaints(),
+                *self.gatekeeping.complaints(),
                 *self._mac_complaints,
                 *self._ports.complaints,
                 *dark,
@@ -183,6 +187,8 @@ class Switch:
             self.guarding.listen()
             self._routing.listen()
             self._routing.set_gateways(wiring.gateways)
+            self.gatekeeping.listen()
+            self.gatekeeping.set_gateway(wiring.tokens)
             self._follow_links()
             self._stir()
 
@@ -294,6 +300,7 @@ class Switch:
         self.spoofed = await flows.count_spoofed() if self.wiring and self.wiring.routes else 0
         self.guarding.listen()
         self._routing.listen()
+        self.gatekeeping.listen()
         self._follow_links()
 
     async def _audit(self) -> None:

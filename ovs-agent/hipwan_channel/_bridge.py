@@ -36,6 +36,8 @@ class LocalTable(IntEnum):
     """Learned. For a gateway's domain and port, and a next hop, loads the destination MAC and answers 1."""
     HEARD_OF = 106
     """Learned. Answers 1 for an IPv4 destination that NEIGHBOURS has, or has lately had."""
+    OUTER_MACS = 107
+    """Learned. For a destination behind a token gateway, loads the source MAC that last knocked for it."""
     GATES = 110
     """The agent's. Answers 1 for a domain and a LAN port that the loop guard has opened."""
     CHOSEN_HUB = 111

@@ -1,4 +1,4 @@
-"""What the flows of a routed network and the agent ask of each other, through the slow path.
+"""What the flows and the agent ask of each other, through the slow path.
 
 Frames there are untagged, and their destination MAC is an `errand_address`. That is a unicast address which
 the slow path's interface does not have, so the switch's own IP stack ignores them. The source MAC is that of
@@ -42,6 +42,14 @@ class Errand(IntEnum):
     """Try an UNRESOLVED packet again. It is dropped if the flows still lack its next hop."""
     ROUTE = 19
     """Route this ICMP error or echo reply. The port is 0, and the VLAN is the network's number."""
+
+    # Of a gateway for flow tokens. The source MAC is that of the protected host.
+    KNOCK = 32
+    """To the agent: a token, or a packet that needs one."""
+    ADMIT = 33
+    """Deliver this packet and admit its connection. Port and VLAN together are the mark of the key."""
+    RECEIPT = 34
+    """Send this out, to the router that the knock came from."""
 
 
 def errand_address(errand: Errand, ofport: int, vlan: int) -> bytes:

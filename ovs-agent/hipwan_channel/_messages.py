@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
+from hipwan_channel._client_keys import TokenGateway
 from hipwan_channel._codec import encode
 from hipwan_channel._keying import Grant, Keying, KeyingNews, Protection
 from hipwan_channel._questions import Answer, Question
@@ -48,6 +49,8 @@ class DropCounters:
     """HIP packets in a peer's name that came too fast."""
     spoofed: int = 0
     """Packets of a routed network whose source is not behind the port or tunnel that brought them."""
+    bad_tokens: int = 0
+    """Flow tokens that were wrong, stale, replayed, or made with a key that is no good here."""
 
 
 # What the controller wants of a switch, apart from its flows.
@@ -142,6 +145,7 @@ class Wiring:
     gateways: tuple[Gateway, ...] = ()
     routes: bool = False
     """The switch has a part in a routed network, if only as a hub."""
+    tokens: TokenGateway | None = None
 
     def digest(self) -> bytes:
         return hashlib.sha256(encode(self)).digest()

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import quote
 
-from hipwan_lab import _ospf, _power, _rest
+from hipwan_lab import _ospf, _power, _remote_users, _rest
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Folder, Lab, search_path
 from hipwan_lab._layout import CONTROLLER, WEB_PORT, Layout
@@ -47,6 +47,7 @@ def build(
         try:
             lab = _wire(folder, layout)
             switches = _install(lab, filename, intent)
+            _remote_users.sign_in(lab)
             before_agents(lab)
             for switch in switches:
                 _power.start_agent(lab, switch)
@@ -134,6 +135,7 @@ def unfinished(lab: Lab) -> str | None:
     spokes = [s for s in status["switches"] if s["hubs"] and _has_tunnel(status, s["name"], s["hubs"][0])]
     lacks += [f"{s['name']} has chosen no hub" for s in spokes if not s["active_hub"]]
     lacks += filter(None, (_undecided(lab, switch["name"]) for switch in status["switches"]))
+    lacks += _remote_users.unready(lab)
     alarms = [f"{alarm['switch']}: {alarm['message']}" for alarm in status["alarms"]]
     return "; ".join(alarms + lacks) if lacks else None
 

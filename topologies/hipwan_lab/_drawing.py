@@ -3,16 +3,20 @@
     host ── switch ──┬───────────────┬── wan ── controller
                      └── NAT router ─┘
 
+    server ── gateway ═══════════════════ wan ── NAT routers ── the user's switch ── remote host
+
 Every uplink is a cable of its own to a router, and `wan` has no route beyond them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from ipaddress import IPv4Network, IPv6Network
 
 from hipwan_controller.intent import Intent
-from hipwan_lab._gateways import default_routes
+from hipwan_lab._gateways import default_routes, router_of
 from hipwan_lab._layout import (
+    CLIENT_LAN,
     CONSOLE_ADDRESS,
     CONTROLLER,
     GATEWAY_NUMBER,
@@ -30,10 +34,11 @@ from hipwan_lab._layout import (
     Plug,
     Uplink,
 )
-from hipwan_lab._scenario import Host, LabSection
+from hipwan_lab._scenario import Host, LabSection, Remote, client_of
 
 # Which of the link-local groups 01:80:c2:00:00:0x a Linux bridge passes. It will not pass pause frames.
 _ALL_BUT_PAUSE = 0xFFFD
+_PUBLIC, _CARRIER, _HOME = "198.19", "100.64", "192.168"
 
 
 @dataclass
@@ -44,6 +49,8 @@ class _Box:
     endpoint: Endpoint | None = None
     nat: Nat | None = None
     clients: int = 0
+    user: str | None = None
+    default_routes: tuple[str, ...] = ()
 
 
 def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[str] = ()) -> Layout:
@@ -61,17 +68,11 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
     for name in bystanders:
         drawing.add_site(name, Kind.ROUTER, WAN)
 
-    cabled = [end for cable in lab.cables for end in cable]
-    lans: dict[Plug, dict[str, Host]] = defaultdict(dict, {end: {} for end in cabled})
-    for port in (port for network in intent.networks.values() for port in network.ports):
-        if port.interface not in lab.uplinks(port.switch):
-            lans[Plug(node=port.switch, interface=port.interface)] = {}
-    for name, host in lab.hosts.items():
-        lans[Plug(node=host.switch, interface=host.interface)][name] = host
-    for plug, hosts in lans.items():
-        drawing.add_lan(plug, hosts, cabled=plug in cabled)
-    for a, b in lab.cables:
-        drawing.join_lans(a, b)
+    _draw_lans(drawing, intent, lab)
+    for router, outer in lab.remote_routers().items():
+        drawing.add_remote_router(router, outer)
+    for name, remote in lab.remote.items():
+        drawing.add_remote_host(name, remote)
 
     routes = {name: default_routes(host, intent, lab) for name, host in lab.hosts.items()}
     nodes = (
@@ -88,11 +89,30 @@ def draw(intent: Intent, lab: LabSection, datapath: str, bystanders: Iterable[st
     )
 
 
+def _draw_lans(drawing: "_Drawing", intent: Intent, lab: LabSection) -> None:
+    cabled = [end for cable in lab.cables for end in cable]
+    lans: dict[Plug, dict[str, Host]] = defaultdict(dict, {end: {} for end in cabled})
+    for port in (port for network in intent.networks.values() for port in network.ports):
+        if port.interface not in lab.uplinks(port.switch):
+            lans[Plug(node=port.switch, interface=port.interface)] = {}
+    for name, host in lab.hosts.items():
+        lans[Plug(node=host.switch, interface=host.interface)][name] = host
+    for switch, sides in intent.tokens.gateways.items():
+        inside = lans[Plug(node=switch, interface=sides.inside)]
+        subnets = {address.network for host in inside.values() for address in host.address}
+        drawing.add_outside(Plug(node=switch, interface=sides.outside), sorted(subnets, key=str))
+    for plug, hosts in lans.items():
+        drawing.add_lan(plug, hosts, cabled=plug in cabled)
+    for a, b in lab.cables:
+        drawing.join_lans(a, b)
+
+
 class _Drawing:
     def __init__(self, versions: tuple[int, ...]) -> None:
         self.boxes = {SUPERVISOR: _Box(Kind.FITTING), WAN: _Box(Kind.ROUTER)}
         self.cables: list[Cable] = []
         self._versions = versions
+        self._remote_links = 0
 
     def add_controller(self) -> None:
         self.add_site(CONTROLLER, Kind.CONTROLLER, WAN)
@@ -121,6 +141,40 @@ class _Drawing:
                 Cable(a=Plug(node=switch, interface=SECOND_UPLINK), b=Plug(node=WAN, interface=downlink))
             )
 
+    def add_outside(self, port: Plug, subnets: Iterable[IPv4Network | IPv6Network]) -> None:
+        """Through a gateway for flow tokens, `wan` is the router of the subnets behind it."""
+        self._join(port, door := Plug(node=WAN, interface=f"site-{len(self.cables)}"))
+        for net in subnets:
+            address = f"{router_of(net)}/{net.prefixlen}{' nodad' * (net.version == 6)}"
+            self.boxes[WAN].setup.append(f"address add {address} dev {door.interface}")
+
+    def add_remote_router(self, name: str, outer: str) -> None:
+        if outer == WAN:
+            self.add_site(name, Kind.ROUTER, WAN)
+        else:
+            self.boxes[name] = _Box(Kind.ROUTER)
+            plug = Plug(node=name, interface=UPLINK)
+            self._hang(plug, plug, outer, _CARRIER)
+        self.boxes[name].nat = Nat(symmetric=True)
+
+    def add_remote_host(self, name: str, remote: Remote) -> None:
+        self.boxes[name] = _Box(Kind.HOST)
+        own = way_out = Plug(node=name, interface="eth0")
+        if remote.user:
+            self.boxes[client := client_of(name)] = _Box(Kind.CLIENT, user=remote.user)
+            self._join(own, Plug(node=client, interface=CLIENT_LAN))
+            way_out = Plug(node=client, interface=UPLINK)
+        self._hang(own, way_out, next(iter(remote.nat), WAN), _HOME if remote.nat else _PUBLIC)
+
+    def _hang(self, own: Plug, way_out: Plug, router: str, block: str) -> None:
+        """Give a node a subnet of its own on a router."""
+        self._remote_links += 1
+        subnet, downlink = f"{block}.{self._remote_links}", f"remote-{self._remote_links}"
+        self._join(way_out, Plug(node=router, interface=downlink))
+        self.boxes[router].setup.append(f"address add {subnet}.1/24 dev {downlink}")
+        self.boxes[own.node].setup.append(f"address add {subnet}.2/24 dev {own.interface}")
+        self.boxes[own.node].default_routes = (f"route replace default via {subnet}.1",)
+
     def add_lan(self, port: Plug, hosts: dict[str, Host], *, cabled: bool) -> None:
         plugs = []
         for name, host in hosts.items():
@@ -147,12 +201,13 @@ class _Drawing:
             name=name,
             kind=box.kind,
             setup=tuple(box.setup),
-            default_routes=routes,
+            default_routes=routes or box.default_routes,
             uplink=box.uplink,
             endpoint=box.endpoint,
             nat=box.nat,
             last_lease=GATEWAY_NUMBER + box.clients,
             datapath=datapath,
+            user=box.user,
         )
 
     def _socket_on(self, port: Plug) -> Plug:

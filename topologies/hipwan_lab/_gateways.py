@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from ipaddress import IPv4Interface, IPv6Interface
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 
 from hipwan_controller.intent import Intent, Network, Port
 from hipwan_lab._layout import Plug
@@ -45,7 +45,17 @@ def default_routes(host: Host, intent: Intent, lab: LabSection) -> tuple[str, ..
         routes.setdefault(
             each.address.version, f"route replace default via {each.gateway.ip} dev eth0{onlink}"
         )
+    if (sides := intent.tokens.gateways.get(host.switch)) and sides.inside == host.interface:
+        for address in host.address:
+            routes.setdefault(
+                address.version, f"route replace default via {router_of(address.network)} dev eth0"
+            )
     return tuple(routes.values())
+
+
+def router_of(subnet: IPv4Network | IPv6Network) -> IPv4Address | IPv6Address:
+    """Of a subnet behind a gateway for flow tokens."""
+    return subnet.network_address + 1
 
 
 def _lan(port: Plug, lab: LabSection) -> set[Plug]:

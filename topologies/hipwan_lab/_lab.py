@@ -184,7 +184,7 @@ class Lab:
         environment = own_environment()
         if self.layout.ospf_switches:
             environment["VTYSH_HISTFILE"] = str(disk / "vtysh-history")
-        if kind is Kind.SWITCH:
+        if kind in (Kind.SWITCH, Kind.CLIENT):
             environment |= {"OVS_RUNDIR": str(disk / "run"), "HIPWAN_AGENT_RUN": str(disk / "run")}
             environment |= dict.fromkeys(("OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"), str(disk))
             environment["HIPWAN_AGENT_DATA"] = str(disk / "data")

@@ -11,6 +11,7 @@ CONTROLLER = "controller"
 WAN = "wan"
 UPLINK = "wan0"
 SECOND_UPLINK = "wan1"
+CLIENT_LAN = "lan0"
 DELAY_LINE = "delay"
 NARROW_ENTRY, NARROW_EXIT = "narrow-in", "narrow-out"
 WEB_PORT = 8443
@@ -33,6 +34,8 @@ class Kind(StrEnum):
     CONTROLLER = "controller"
     SWITCH = "switch"
     HOST = "host"
+    CLIENT = "client"
+    """A remote user's own switch, which adds flow tokens and is not enrolled."""
     ROUTER = "router"
     FITTING = "fitting"
     """The supervisor, or a dumb Ethernet switch that joins one port to its hosts and to other LANs."""
@@ -93,6 +96,8 @@ class Node:
     last_lease: int = GATEWAY_NUMBER
     """The number that a router last gave to an uplink."""
     datapath: str = "auto"
+    user: str | None = None
+    """Who has signed in on a client."""
 
     @property
     def addresses(self) -> tuple[Address, ...]:

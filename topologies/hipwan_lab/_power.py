@@ -9,7 +9,7 @@ from pathlib import Path
 from hipwan_lab import _hindrances, _open_vswitch, _ospf, _rest, _translation, _uplinks
 from hipwan_lab._error import LabError
 from hipwan_lab._lab import Lab
-from hipwan_lab._layout import CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Kind, Layout, Node
+from hipwan_lab._layout import CLIENT_LAN, CONTROLLER, DELAY_LINE, UPLINK, WAN, WEB_PORT, Kind, Layout, Node
 
 # Generous, since an emulated machine is some twenty times slower than a real one.
 PATIENCE = 240.0
@@ -35,6 +35,8 @@ def start(lab: Lab, name: str) -> None:
     power_up(lab, node)
     if node.kind is Kind.SWITCH:
         start_agent(lab, name)
+    elif node.kind is Kind.CLIENT:
+        start_client(lab, name)
     elif node.kind is Kind.CONTROLLER:
         await_controller(lab)
 
@@ -79,7 +81,7 @@ def power_up(lab: Lab, node: Node) -> None:
         _start_delay_line(lab, layout)
     if node.name == WAN:
         _hindrances.enforce(lab, None, layout)
-    if node.kind is Kind.SWITCH:
+    if node.kind in (Kind.SWITCH, Kind.CLIENT):
         _open_vswitch.start(lab, node.name)
     elif node.kind is Kind.CONTROLLER:
         start_controller(lab)
@@ -111,6 +113,11 @@ def start_controller(lab: Lab) -> None:
 def start_agent(lab: Lab, switch: str, wrapper: Sequence[str] = ()) -> None:
     command = ["hipwan-agent", "run", "--datapath", lab.layout.node(switch).datapath]
     lab.spawn(switch, [*wrapper, *command], "agent.log")
+
+
+def start_client(lab: Lab, name: str) -> None:
+    sides = ["--outside", UPLINK, "--inside", CLIENT_LAN, "--datapath", lab.layout.node(name).datapath]
+    lab.spawn(name, ["hipwan-agent", "tokens", "run", *sides], "agent.log")
 
 
 def await_controller(lab: Lab) -> None:

@@ -18,14 +18,21 @@ def call(lab: Lab, method: str, path: str, body: bytes | None = None) -> Any:
     return request(lab.credentials(), method, path, body)
 
 
-def request(credentials: Mapping[str, str], method: str, path: str, body: bytes | None = None) -> Any:
+def post(lab: Lab, path: str, **fields: object) -> Any:
+    return request(lab.credentials(), "POST", path, json.dumps(fields).encode(), "application/json")
+
+
+def request(
+    credentials: Mapping[str, str], method: str, path: str, body: bytes | None = None, kind: str | None = None
+) -> Any:
     tls = ssl.create_default_context(cafile=credentials["HIPWAN_CA"])
     connection = http.client.HTTPSConnection(
         urlsplit(credentials["HIPWAN_URL"]).netloc, context=tls, timeout=_TIMEOUT
     )
     try:
+        headers = {"Authorization": f"Bearer {credentials['HIPWAN_TOKEN']}"}
         connection.request(
-            method, f"/api/v1/{path}", body, {"Authorization": f"Bearer {credentials['HIPWAN_TOKEN']}"}
+            method, f"/api/v1/{path}", body, headers | ({"Content-Type": kind} if kind else {})
         )
         response = connection.getresponse()
         answer = json.load(response)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
@@ -13,6 +14,7 @@ from hipwan_controller.intent import Intent, Role, parse_intent, read_document
 from hipwan_lab._layout import CONTROLLER, IP_VERSIONS, LEAST_MTU, SECOND_UPLINK, UPLINK, WAN, Endpoint, Plug
 
 _MOST_SITES = 250
+_MOST_REMOTE = 100
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _MICROSECONDS = {"us": 1, "ms": 1_000, "s": 1_000_000}
 
@@ -94,12 +96,34 @@ class NatRouter(_Section):
     kind: Literal["cone", "symmetric"] = "cone"
 
 
+class Remote(_Section):
+    """A host somewhere on the Internet."""
+
+    user: str | None = None
+    """Who has signed in there, on a switch of its own."""
+    nat: list[str] = []
+    """The routers that it is behind, the nearest first."""
+
+
+def client_of(host: str) -> str:
+    return f"{host}-switch"
+
+
 class LabSection(_Section):
     hosts: dict[str, Host] = {}
     nat: dict[str, Annotated[NatRouter, BeforeValidator(_nat_in_full)]] = {}
+    remote: dict[str, Annotated[Remote, BeforeValidator(lambda value: value or {})]] = {}
     wan: Wan = Wan()
     datapath: dict[str, Literal["kernel", "userspace"]] = {}
     cables: list[Annotated[tuple[Plug, Plug], PlainValidator(_cable)]] = []
+
+    def remote_routers(self) -> dict[str, str]:
+        """Each with the router that it is behind, the outermost first."""
+        return {
+            router: outer
+            for host in self.remote.values()
+            for outer, router in pairwise([WAN, *reversed(host.nat)])
+        }
 
     def uplinks(self, switch: str) -> tuple[str, ...]:
         """The interfaces of a switch that are cabled to the WAN from the start."""
@@ -119,7 +143,16 @@ def read_scenario(text: bytes, filename: str) -> Scenario:
     """Raises IntentError, with the line at fault."""
     document = read_document(text, filename)
     intent, lab = parse_intent(document), document.section("lab", LabSection)
-    for check in (_check_names, _check_hosts, _check_cables, _check_wan, _check_narrows, _check_endpoints):
+    for check in (
+        _check_names,
+        _check_hosts,
+        _check_remote,
+        _check_gateways,
+        _check_cables,
+        _check_wan,
+        _check_narrows,
+        _check_endpoints,
+    ):
         for path, message in check(intent, lab):
             raise document.error(path, message)
     return Scenario(filename, text, intent, lab)
@@ -146,6 +179,9 @@ def _check_names(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
         (("switches",), intent.switches),
         (("lab", "hosts"), lab.hosts),
         (("lab", "nat"), lab.nat),
+        (("lab", "remote"), lab.remote),
+        (("lab", "remote"), [client_of(name) for name, host in lab.remote.items() if host.user]),
+        (("lab", "remote"), lab.remote_routers()),
     ):
         for name in names:
             if name in taken:
@@ -163,6 +199,42 @@ def _check_hosts(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
             yield ("lab", "hosts", name, "interface"), f'a host cannot plug into "{host.interface}"; try lan0'
     for switch in lab.datapath.keys() - intent.switches.keys():
         yield ("lab", "datapath", switch), _undefined(switch, intent)
+
+
+def _check_remote(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    users = {user for service in intent.tokens.services.values() for user in service.users}
+    outer = lab.remote_routers()
+    if lab.remote and 4 not in lab.wan.ip:
+        yield ("lab", "remote"), "remote hosts have only IPv4; set lab.wan.ip to 4 or both"
+    if len(lab.remote) + len(outer) > _MOST_REMOTE:
+        yield ("lab", "remote"), f"a lab holds {_MOST_REMOTE} remote hosts and routers at most; try fewer"
+    for name, host in lab.remote.items():
+        if host.user and host.user not in users:
+            yield ("lab", "remote", name, "user"), f'no service lists "{host.user}"; add them to its users'
+        for beyond, router in pairwise([WAN, *reversed(host.nat)]):
+            if outer[router] != beyond:
+                yield ("lab", "remote", name, "nat"), f'router "{router}" is behind two; give it one way out'
+
+
+def _check_gateways(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:
+    for switch, sides in intent.tokens.gateways.items():
+        path = ("tokens", "gateways", switch)
+        if not all(_is_lan(switch, interface, lab) for interface in (sides.outside, sides.inside)):
+            yield (
+                path,
+                f"in the lab, {UPLINK} leads to the controller; name two others, such as lan0 and lan1",
+            )
+        for name, host in lab.hosts.items():
+            inside = host.address if (host.switch, host.interface) == (switch, sides.inside) else ()
+            if any(a.network.num_addresses < 4 or int(a.ip) == int(a.network[0]) + 1 for a in inside):
+                message = (
+                    "behind a gateway, the first address of a host's subnet is its router's; choose another"
+                )
+                yield ("lab", "hosts", name, "address"), message
+        outside = Plug(node=switch, interface=sides.outside)
+        plugged = (Plug(node=host.switch, interface=host.interface) for host in lab.hosts.values())
+        if outside in (*plugged, *(end for cable in lab.cables for end in cable)):
+            yield path, f"the lab joins {outside} to the WAN; plug nothing else into it, and use lab.remote"
 
 
 def _check_cables(intent: Intent, lab: LabSection) -> Iterator[_Complaint]:

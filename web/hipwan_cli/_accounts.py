@@ -1,17 +1,13 @@
 """The commands for users and API tokens."""
 
-import json
-import sys
-from typing import Any
-from urllib.parse import quote
-
 import click
 
-from hipwan_cli._client import Client
+from hipwan_cli._asking import ask
+from hipwan_cli._client import Client, item_path
 from hipwan_cli._listing import fetch_list, local_time, print_table
-from hipwan_cli._output import CommandError, confirm, json_option, print_json, yes_option
+from hipwan_cli._output import confirm, json_option, print_json, yes_option
 
-_ROLE = click.Choice(["viewer", "operator", "admin"])
+_ROLE = click.Choice(["remote", "viewer", "operator", "admin"])
 
 
 @click.group()
@@ -51,7 +47,7 @@ def whoami(as_json: bool) -> None:
 @json_option
 def add(name: str, role: str, as_json: bool) -> None:
     """Add a user."""
-    added = _send(Client(), "POST", "/users", name=name, role=role, password=_new_password())
+    added = Client().send("POST", "/users", name=name, role=role, password=_new_password())
     _report(added, as_json, f"Added {added['name']} as {role}.")
 
 
@@ -61,7 +57,7 @@ def add(name: str, role: str, as_json: bool) -> None:
 @json_option
 def set_role(name: str, role: str, as_json: bool) -> None:
     """Change a user's role."""
-    changed = _send(Client(), "PATCH", _path("/users", name), role=role)
+    changed = Client().send("PATCH", item_path("/users", name), role=role)
     _report(changed, as_json, f"{changed['name']} now has the role {role}.")
 
 
@@ -75,10 +71,10 @@ def password(name: str | None, as_json: bool) -> None:
     """
     client = Client()
     if name is None:
-        current = _ask("Present password")
-        changed = _send(client, "PUT", "/me/password", current_password=current, password=_new_password())
+        current = ask("Present password")
+        changed = client.send("PUT", "/me/password", current_password=current, password=_new_password())
     else:
-        changed = _send(client, "PUT", f"{_path('/users', name)}/password", password=_new_password())
+        changed = client.send("PUT", f"{item_path('/users', name)}/password", password=_new_password())
     _report(changed, as_json, f"{changed['name']} has a new password, and must log in again.")
 
 
@@ -87,8 +83,8 @@ def password(name: str | None, as_json: bool) -> None:
 @yes_option
 @json_option
 def remove(name: str, yes: bool, as_json: bool) -> None:
-    """Remove a user, with their logins and API tokens."""
-    path, client = _path("/users", name), Client()
+    """Remove a user, with their logins, API tokens and client keys."""
+    path, client = item_path("/users", name), Client()
     confirm(f"Remove {name} and their API tokens?", yes, otherwise=f"{name} was not removed")
     removed = client.call("DELETE", path)
     _report(removed, as_json, f"Removed {removed['name']}.")
@@ -103,7 +99,7 @@ def totp() -> None:
 @json_option
 def enroll(as_json: bool) -> None:
     """Print a secret for your app. This needs your password."""
-    offer = _send(Client(), "POST", "/me/totp", password=_ask("Password"))
+    offer = Client().send("POST", "/me/totp", password=ask("Password"))
     _report(offer, as_json, f"{offer['secret']}\n{offer['uri']}")
     click.echo("Give either line to your app, then run `hipwan user totp confirm CODE`.", err=True)
 
@@ -113,7 +109,7 @@ def enroll(as_json: bool) -> None:
 @json_option
 def confirm_totp(code: str, as_json: bool) -> None:
     """Show that your app has the secret. From then on, logins need a code."""
-    _report(_send(Client(), "PUT", "/me/totp", code=code), as_json, "Your logins now need a code.")
+    _report(Client().send("PUT", "/me/totp", code=code), as_json, "Your logins now need a code.")
 
 
 @totp.command()
@@ -121,7 +117,7 @@ def confirm_totp(code: str, as_json: bool) -> None:
 @json_option
 def reset(name: str, as_json: bool) -> None:
     """Let a user who has lost the app log in without a code."""
-    changed = Client().call("DELETE", f"{_path('/users', name)}/totp")
+    changed = Client().call("DELETE", f"{item_path('/users', name)}/totp")
     _report(changed, as_json, f"{changed['name']} now logs in without a code.")
 
 
@@ -160,7 +156,7 @@ def list_tokens(as_json: bool) -> None:
 @json_option
 def create(name: str, role: str, owner: str | None, expires: str, as_json: bool) -> None:
     """Print a new API token. NAME says what it is for."""
-    made = _send(Client(), "POST", "/api-tokens", name=name, role=role, owner=owner, expires=expires)
+    made = Client().send("POST", "/api-tokens", name=name, role=role, owner=owner, expires=expires)
     _report(made, as_json, made["token"])
     if not as_json:
         until = local_time(made["expires_at"])
@@ -172,18 +168,8 @@ def create(name: str, role: str, owner: str | None, expires: str, as_json: bool)
 @json_option
 def revoke(token_id: str, as_json: bool) -> None:
     """End an API token at once."""
-    gone = Client().call("DELETE", _path("/api-tokens", token_id))
+    gone = Client().call("DELETE", item_path("/api-tokens", token_id))
     _report(gone, as_json, f'Revoked "{gone["name"]}" of {gone["owner"]}.')
-
-
-def _path(collection: str, name: str) -> str:
-    if not (name.strip(".") and name.isprintable()) or "/" in name:
-        raise CommandError(f"{json.dumps(name)} cannot be a name or an id; the `list` command shows them")
-    return f"{collection}/{quote(name)}"
-
-
-def _send(client: Client, method: str, path: str, **body: object) -> Any:
-    return client.call(method, path, json.dumps(body).encode(), headers={"Content-Type": "application/json"})
 
 
 def _report(result: object, as_json: bool, text: str) -> None:
@@ -194,16 +180,4 @@ def _report(result: object, as_json: bool, text: str) -> None:
 
 
 def _new_password() -> str:
-    return _ask("New password", twice=True)
-
-
-def _ask(what: str, *, twice: bool = False) -> str:
-    """Never an argument, which other users of the machine could see."""
-    if sys.stdin and sys.stdin.isatty():
-        return str(click.prompt(what, hide_input=True, confirmation_prompt=twice, err=True))
-    if sys.stdin and (line := sys.stdin.buffer.readline().strip()):
-        try:
-            return line.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise CommandError("standard input is not UTF-8; convert it") from error
-    raise CommandError(f"the {what.lower()} is missing; give it as a line of standard input")
+    return ask("New password", twice=True)

@@ -55,10 +55,14 @@ class _HastyHandler(urllib.request.HTTPSHandler):
 class Client:
     """The controller that the environment names, or whichever of its pair leads."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, anonymous: bool = False) -> None:
+        if anonymous and not os.environ.get("HIPWAN_URL", "").strip():
+            raise CommandError(
+                "HIPWAN_URL is not set; set it and HIPWAN_CA to what your operator has given you"
+            )
         self._urls = [url.strip().rstrip("/") for url in _required("HIPWAN_URL").split(",")]
         self._url = self._urls[0]
-        self._token = _required("HIPWAN_TOKEN")
+        self._bearer = {} if anonymous else {"Authorization": f"Bearer {_required('HIPWAN_TOKEN')}"}
         for url in self._urls:
             _host(url)
         self._trust = _trust()
@@ -81,6 +85,11 @@ class Client:
                 f"{self._url} does not answer as a controller would; check HIPWAN_URL"
             ) from error
 
+    def send(self, method: str, path: str, **body: object) -> Any:
+        return self.call(
+            method, path, json.dumps(body).encode(), headers={"Content-Type": "application/json"}
+        )
+
     def fetch(
         self,
         method: str,
@@ -91,7 +100,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
         timeout: float = _PATIENCE,
     ) -> bytes:
-        sent = {"Authorization": f"Bearer {self._token}", "Accept": accept, **(headers or {})}
+        sent = {**self._bearer, "Accept": accept, **(headers or {})}
         deadline = time.monotonic() + min(timeout, _TAKEOVER_PATIENCE)
         while True:
             passed: list[_PassedOverError] = []
@@ -170,6 +179,12 @@ def switch_path(name: str) -> str:
     if not re.fullmatch(r"[\w-]+", name):
         raise CommandError(f"{json.dumps(name)} cannot be the name of a switch; `hipwan status` lists them")
     return f"/switches/{quote(name)}"
+
+
+def item_path(collection: str, name: str) -> str:
+    if not (name.strip(".") and name.isprintable()) or "/" in name:
+        raise CommandError(f"{json.dumps(name)} cannot be a name or an id; the `list` command shows them")
+    return f"{collection}/{quote(name)}"
 
 
 def _leader_named_in(content: bytes) -> list[str] | None:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from hipwan_cli import _changes, _diagnosis, _import, _operate
+from hipwan_cli import _changes, _diagnosis, _import, _operate, _tokens
 from hipwan_cli._accounts import api_token, user
 from hipwan_cli._acl import acl
 from hipwan_cli._backup import backup, restore
@@ -28,6 +28,7 @@ from hipwan_cli._serve import serve
         *_diagnosis.COMMANDS,
         user,
         api_token,
+        *_tokens.COMMANDS,
         audit,
         alarms,
         controllers,

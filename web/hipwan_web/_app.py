@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from hipwan_controller.service import Controller, UserRole
 from hipwan_web import _api, _auth, _context, _errors, _login, _pages
 from hipwan_web._options import refuse_repeated_keys
-from hipwan_web._rest import accounts, changes, diagnosis, monitoring
+from hipwan_web._rest import accounts, changes, client_keys, diagnosis, monitoring
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -48,7 +48,7 @@ def create_app(controller: Controller) -> APIFlask:
     app.json = _StrictJson(app)
     _context.attach(app, controller)
     _errors.install(app)
-    rest = (_api.blueprint, accounts.blueprint, monitoring.blueprint, changes.blueprint, diagnosis.blueprint)
+    rest = [part.blueprint for part in (_api, accounts, monitoring, changes, diagnosis, client_keys)]
     _login.install(app, controller, without_cookies=rest)
     for blueprint in (*rest, _login.blueprint):
         app.register_blueprint(blueprint)

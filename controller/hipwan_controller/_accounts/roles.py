@@ -12,6 +12,8 @@ from hipwan_controller._refusals import DeniedError
 class UserRole(Enum):
     """Each role may do all that those before it may."""
 
+    REMOTE = "remote"
+    """May get client keys, and sees nothing of the network."""
     VIEWER = "viewer"
     OPERATOR = "operator"
     ADMIN = "admin"

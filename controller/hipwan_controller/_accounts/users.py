@@ -1,7 +1,7 @@
 """Users: their roles, passwords and second factors."""
 
-import re
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
@@ -15,10 +15,11 @@ from hipwan_controller._audit import CONTROLLER, Audit
 from hipwan_controller._paging import Page
 from hipwan_controller._refusals import ConflictError, DeniedError, MalformedError, UnknownError
 from hipwan_controller._secrets import digest
+from hipwan_controller._store.client_keys import revoke_keys
 from hipwan_controller._store.database import Database
-from hipwan_controller._store.tables import ApiTokenRow, LoginRow, UserRow
+from hipwan_controller._store.tables import ApiTokenRow, ClientKeyRow, LoginRow, UserRow
+from hipwan_controller.intent._values import USER_NAME
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,63}")
 _ADMIN = UserRole.ADMIN.value
 
 
@@ -37,6 +38,8 @@ class Users:
         self._database = database
         self._audit = audit
         self._guesses = Throttle(timedelta(minutes=15))
+        self.on_change: Callable[[], None] = lambda: None
+        """Told when a user has come or gone."""
 
     def any_exist(self) -> bool:
         with self._database.reading() as session:
@@ -60,7 +63,7 @@ class Users:
 
     def add(self, name: str, role: UserRole, password: str, *, by: Principal, now: datetime) -> User:
         by.require(UserRole.ADMIN)
-        if not _NAME.fullmatch(name):
+        if not USER_NAME.fullmatch(name):
             raise MalformedError(
                 "a user's name has up to 64 small letters, digits and . _ @ + -, and starts with a letter "
                 "or a digit; choose another"
@@ -72,6 +75,7 @@ class Users:
                 raise ConflictError(f'user "{name}" already exists; choose another name')
             session.add(row)
             self._audit.record(by.name, "user.add", name, f"as {role}", session)
+        self.on_change()
         return _describe(row)
 
     def set_role(self, name: str, role: UserRole, *, by: Principal) -> User:
@@ -85,15 +89,18 @@ class Users:
         return _describe(row)
 
     def remove(self, name: str, *, by: Principal) -> User:
-        """Their logins and API tokens go with them."""
+        """Their logins, API tokens and client keys go with them."""
         by.require(UserRole.ADMIN)
         with self._database.writing() as session:
             row = user_called(session, name)
             _check_can_be_spared(session, row)
             _end_logins(session, row)
             session.execute(delete(ApiTokenRow).filter_by(user_id=row.id))
+            if keys := revoke_keys(session, ClientKeyRow.user_number == row.id, datetime.now(UTC)):
+                self._audit.record(by.name, "key.revoke", name, f"all {len(keys)}, with their user", session)
             session.delete(row)
             self._audit.record(by.name, "user.remove", name, session=session)
+        self.on_change()
         return _describe(row)
 
     def set_password(self, name: str, password: str, *, by: Principal) -> User:
@@ -156,6 +163,7 @@ class Users:
                 ApiTokenRow(digest=digest(api_token), user=row, created_at=now, name="admin.env", role=_ADMIN)
             )
             self._audit.record(CONTROLLER, action, name, "as admin, with the token admin.env", session)
+        self.on_change()
 
     def _forget_totp(self, name: str, by: Principal) -> User:
         with self._database.writing() as session:
@@ -189,7 +197,7 @@ class Users:
 
 
 def find_user(session: Session, name: str) -> UserRow | None:
-    return session.scalar(select(UserRow).filter_by(name=name)) if _NAME.fullmatch(name) else None
+    return session.scalar(select(UserRow).filter_by(name=name)) if USER_NAME.fullmatch(name) else None
 
 
 def user_called(session: Session, name: str) -> UserRow:

@@ -21,6 +21,7 @@ from hipwan_controller._state import Desired
 from hipwan_controller._store import hubs
 from hipwan_controller._store.numbering import load_numbering
 from hipwan_controller._store.revisions import Exported, intent_of, load_document, record, text_of
+from hipwan_controller._token_plan import missing_users
 from hipwan_controller._topology import Link
 from hipwan_controller.intent import Document, Intent, IntentError, parse_intent, read_document
 from hipwan_controller.intent._editing import ABSENT, edited, relative_to, value_at
@@ -247,6 +248,7 @@ class Changes:
         observed = self._core.runtime.observe()
         warnings = (
             *(alarm.message for alarm in observed.alarms if alarm.kind == "unreachable"),
+            *missing_users(after),
             *unkeyable(after, (Link(initiator=t.b, responder=t.a) for t in observed.tunnels)),
         )
         return Outcome(

@@ -11,6 +11,7 @@ from hipwan_controller._changes.unkeyable import unkeyable
 from hipwan_controller._changes.wording import describe, listed, ports_by_key
 from hipwan_controller._plan import Planner
 from hipwan_controller._state import Conditions, Desired, Observed
+from hipwan_controller._token_plan import missing_users
 from hipwan_controller.intent import Intent
 
 
@@ -95,6 +96,8 @@ def _ports(intent: Intent) -> Mapping[str, Mapping[Any, object]]:
     for network in intent.networks.values():
         for key, port in ports_by_key(network).items():
             ports[port.switch][network.name, key] = port
+    for switch, sides in intent.tokens.gateways.items():
+        ports[switch] |= vars(sides)
     return ports
 
 
@@ -105,6 +108,7 @@ def _tally(before: Mapping[Any, object], after: Mapping[Any, object]) -> Tally:
 
 def _warnings(old: Planner, new: Planner, observed: Observed, touched: list[str]) -> Iterator[str]:
     yield from (sentence for _, sentence in new.topology.shortfalls)
+    yield from missing_users(new.desired)
     yield from unkeyable(new.desired, new.topology.links)
     enrolled, switches = new.desired.enrolments, new.desired.intent.switches
     online = {name for name, seen in observed.sightings.items() if seen.online}

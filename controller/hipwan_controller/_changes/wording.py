@@ -6,6 +6,7 @@ from dataclasses import fields
 from difflib import SequenceMatcher, unified_diff
 from typing import Any
 
+from hipwan_controller._token_plan import as_announced
 from hipwan_controller.intent import (
     ALGORITHMS,
     Firewall,
@@ -15,7 +16,9 @@ from hipwan_controller.intent import (
     MacAcl,
     Network,
     Port,
+    ProtectedService,
     Switch,
+    Tokens,
     ip_rule_text,
     rule_text,
 )
@@ -42,6 +45,8 @@ def _in_units(units: Mapping[str, int]) -> Callable[[int], str]:
     )
 
 
+_SECONDS = _in_units({"d": 86_400, "h": 3600, "min": 60, "s": 1})
+
 # For each field of the model, the key of the file and how its value is written there.
 _KEYS: Mapping[str, tuple[str, Callable[[Any], str]]] = {
     "endpoint": ("endpoint", str),
@@ -52,7 +57,7 @@ _KEYS: Mapping[str, tuple[str, Callable[[Any], str]]] = {
     "hold_down_ms": ("hold_down", "{}ms".format),
     "keepalive_ms": ("keepalive", lambda ms: f"{ms / 1000:g}s"),
     **{key: (key, lambda words: f"[{', '.join(words)}]") for key in ALGORITHMS},
-    "rekey_interval_s": ("rekey_interval", _in_units({"d": 86_400, "h": 3600, "min": 60, "s": 1})),
+    "rekey_interval_s": ("rekey_interval", _SECONDS),
     "rekey_volume": ("rekey_volume", _in_units(_BYTES)),
     "management": ("management", lambda management: f"{management.address} in {management.network}"),
     "mesh": ("topology", _either("mesh", "hub-spoke")),
@@ -81,7 +86,8 @@ def describe(before: Intent, after: Intent) -> list[str]:
     sentences = list(_switches(before.switches, after.switches))
     for name in sorted(before.networks.keys() | after.networks.keys()):
         sentences += _network(name, before.networks.get(name), after.networks.get(name))
-    return [*sentences, *_rules("the firewall", before.firewall, after.firewall, _firewall_rule_text)]
+    sentences += _rules("the firewall", before.firewall, after.firewall, _firewall_rule_text)
+    return [*sentences, *_tokens(before.tokens, after.tokens)]
 
 
 def file_difference(before: str, after: str, names: tuple[str, str]) -> str:
@@ -137,6 +143,34 @@ def _network(name: str, before: Network | None, after: Network | None) -> Iterat
     yield from (f"{start} on {listed(switches)}." for start, switches in alike.items())
     yield from _rules(f"{name}'s MAC ACL", before.mac_acl, after.mac_acl, rule_text)
     yield from _rules(f"{name}'s IP ACL", before.ip_acl, after.ip_acl, ip_rule_text)
+
+
+def _tokens(before: Tokens, after: Tokens) -> Iterator[str]:
+    for name in sorted(before.gateways.keys() | after.gateways.keys()):
+        if (sides := after.gateways.get(name)) is None:
+            yield f"Remove the token gateway on {name}; nothing passes between its two interfaces any more."
+        elif sides != before.gateways.get(name):
+            yield f"Make {name} a token gateway, with {sides.outside} outside and {sides.inside} inside."
+    for name in sorted(before.services.keys() | after.services.keys()):
+        yield from _service(name, before.services.get(name), after.services.get(name))
+    if before.key_lifetime_s != after.key_lifetime_s:
+        yield f"Let new client keys last {_SECONDS(after.key_lifetime_s)} at most."
+
+
+def _service(name: str, before: ProtectedService | None, after: ProtectedService | None) -> Iterator[str]:
+    was, becomes = (f"{as_announced(s).reach} behind {s.gateway}" if s else None for s in (before, after))
+    if after is None:
+        yield f"Stop protecting service {name}, {was}; anyone may reach what no other service covers."
+        return
+    if was != becomes:
+        yield f"Protect service {name}, {becomes}{f', in place of {was}' if was else ''}."
+    had = set(before.users if before else ())
+    if gained := [user for user in after.users if user not in had]:
+        yield f"Let {listed(gained)} reach service {name}."
+    if lost := sorted(had.difference(after.users)):
+        yield f"Cut {listed(lost)} off from service {name}."
+    if before and before.description != after.description:
+        yield f"Change the description of service {name}."
 
 
 def _settings(before: Switch | Network | Port, after: Switch | Network | Port) -> Iterator[str]:

@@ -16,7 +16,7 @@ from hipwan_controller._state import AclCounters, Conditions, Desired, Observed,
 from hipwan_controller._topology import Link
 from hipwan_controller.intent import Role
 
-_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys", "mtu", "drift")
+_COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys", "mtu", "drift", "tokens")
 
 
 class Fleet:

@@ -28,6 +28,7 @@ from hipwan_controller._pipeline.flows import (
     Resubmit,
     SetField,
     Track,
+    copy,
 )
 from hipwan_controller._pipeline.meters import Meter
 
@@ -124,8 +125,9 @@ def _to_os_ken(action: Action) -> Any:  # noqa: C901 - one line for each kind of
             return parser.OFPActionDecNwTtl()
         case Track(zone, table, afresh):
             return parser.NXActionCT(_AFRESH * afresh, "", zone, table, 0, [])
-        case Commit(zone):
-            return parser.NXActionCT(_COMMIT, "", zone, _NO_TABLE, 0, [])
+        case Commit(zone, mark):
+            marking = [_to_os_ken(copy(mark, "ct_mark", 32))] if mark else []
+            return parser.NXActionCT(_COMMIT, "", zone, _NO_TABLE, 0, marking)
         case Learn():
             return _write_learn(action)
         case Foreign():
@@ -168,10 +170,16 @@ def _from_os_ken(action: Any) -> Action:  # noqa: C901 - one line for each kind 
 
 
 def _read_tracking(action: Any) -> Track | Commit | Foreign:
-    if action.zone_src or action.alg or action.actions:
+    if action.zone_src or action.alg:
         return Foreign()
     if (action.flags, action.recirc_table) == (_COMMIT, _NO_TABLE):
-        return Commit(action.zone_ofs_nbits)
+        match [_from_os_ken(each) for each in action.actions]:
+            case []:
+                return Commit(action.zone_ofs_nbits)
+            case [Move(Bits(register, 32, 0), Bits("ct_mark", 32, 0))]:
+                return Commit(action.zone_ofs_nbits, register)
+    if action.actions:
+        return Foreign()
     track = Track(action.zone_ofs_nbits, action.recirc_table, afresh=bool(action.flags))
     return track if action.flags in (0, _AFRESH) else Foreign()
 

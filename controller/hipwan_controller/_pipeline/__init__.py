@@ -16,6 +16,7 @@ from hipwan_controller._pipeline import (
     probes,
     routed,
     sending,
+    tokens,
 )
 from hipwan_controller._pipeline.bridge import (
     UPLINK_IF_ALIVE,
@@ -26,6 +27,7 @@ from hipwan_controller._pipeline.bridge import (
     RouteEntry,
     Segment,
     Summary,
+    TokenFilter,
     TunnelAttachment,
     Way,
     tunnel_port,
@@ -48,6 +50,7 @@ __all__ = [
     "Segment",
     "Side",
     "Summary",
+    "TokenFilter",
     "TunnelAttachment",
     "Way",
     "compile_bridge",
@@ -90,5 +93,6 @@ def _compile(bridge: Bridge) -> Program:
         *sending.flows(bridge),
         *ip_acl.flows(bridge),
         *routed.flows(bridge, meters),
+        *(tokens.flows(bridge.tokens, meters) if bridge.tokens else ()),
     )
     return Program(tuple({flow.key: flow for flow in flows}.values()), meters.made())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hipwan_channel import Datapath, link_local
+from hipwan_channel import Datapath, Permit, link_local
 from hipwan_controller._pipeline.ip import Address, Prefix
 from hipwan_controller._pipeline.tables import UPLINK_PLACE, Side
 from hipwan_controller.intent import Network, Port
@@ -160,6 +160,16 @@ class RoutedSegment(Segment):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TokenFilter:
+    """The two ports of a gateway for flow tokens, and who may pass from one to the other."""
+
+    outside: int
+    inside: int
+    permits: tuple[Permit, ...]
+    revoked: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Bridge:
     datapath: Datapath
     number: int
@@ -168,6 +178,7 @@ class Bridge:
     segments: tuple[Segment, ...]
     """Those of the bridged networks."""
     routed: tuple[RoutedSegment, ...] = ()
+    tokens: TokenFilter | None = None
 
     def anonymous(self) -> Self:
         """Without the switch's name and number, other switches' ports, and descriptions."""

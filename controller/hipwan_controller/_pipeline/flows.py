@@ -94,6 +94,8 @@ class Commit:
     """Remember the packet's connection."""
 
     zone: int
+    mark: str | None = None
+    """The register whose value becomes its mark."""
 
 
 @dataclass(frozen=True)

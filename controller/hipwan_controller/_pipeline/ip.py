@@ -1,9 +1,10 @@
 """IPv4 and IPv6 as flows name them, so that one piece of code can serve both."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
-from hipwan_channel import NAMELESS_IPV4, NAMELESS_IPV6
+from hipwan_channel import NAMELESS_IPV4, NAMELESS_IPV6, PortRange
 from hipwan_controller._pipeline.flows import Match, match
 
 Address = IPv4Address | IPv6Address
@@ -83,3 +84,12 @@ def coming_from(where: Prefix | Address) -> Match:
 
 def going_to(where: Prefix | Address) -> Match:
     return family_of(where).within(family_of(where).dst, where)
+
+
+def port_masks(field: str, ranges: Iterable[PortRange]) -> list[Match]:
+    """Without ranges, any port matches."""
+    return [
+        match({field: first if mask == 0xFFFF else (first, mask)}) if mask else match()
+        for ports in ranges
+        for first, mask in ports.masks()
+    ] or [match()]

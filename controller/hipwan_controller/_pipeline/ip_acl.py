@@ -7,9 +7,9 @@ connection, since its two directions may go through different hubs.
 
 from collections.abc import Iterator
 from enum import IntEnum
-from ipaddress import IPv4Address, summarize_address_range
 from itertools import product
 
+from hipwan_channel import PortRange
 from hipwan_controller._pipeline.acl import AGAIN
 from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
@@ -23,7 +23,7 @@ from hipwan_controller._pipeline.flows import (
     flow,
     match,
 )
-from hipwan_controller._pipeline.ip import FAMILIES, ICMP, TCP, UDP, V6, Family, Prefix
+from hipwan_controller._pipeline.ip import FAMILIES, ICMP, TCP, UDP, V6, Family, Prefix, port_masks
 from hipwan_controller._pipeline.tables import ANSWER, NETWORK, RESUME, WHICH_ACL, Table
 from hipwan_controller.intent import IpAcl, IpRule, Verdict
 
@@ -178,13 +178,6 @@ def _ends(family: Family, source: _End, destination: _End) -> Iterator[Match]:
         (destination, family.first_dst, "ct_tp_dst"),
     ):
         own = [family.within(address_field, p) for p in prefixes if p.version == family.version]
-        choices += [own if prefixes else [match()], list(_port_masks(port_field, ports)) or [match()]]
+        ranges = [PortRange(span[0], span[-1]) for span in ports]
+        choices += [own if prefixes else [match()], port_masks(port_field, ranges)]
     return (match().union(*parts) for parts in product(*choices))
-
-
-def _port_masks(field: str, ranges: tuple[range, ...]) -> Iterator[Match]:
-    """A range of ports is covered by masks just as a range of addresses is by prefixes."""
-    for ports in ranges:
-        for block in summarize_address_range(IPv4Address(ports[0]), IPv4Address(ports[-1])):
-            first, mask = int(block.network_address), int(block.netmask) & 0xFFFF
-            yield match({field: first if mask == 0xFFFF else (first, mask)}) if mask else match()

@@ -7,7 +7,7 @@
 
 A spoke passes its hubs' unicast through DELIVERABLE, which skips LEARNING for a frame that must go back.
 The other tables answer a question in a register, and return. Between admission and the way out, a frame has
-no tag. `routed` draws the way through a routed network's tables.
+no tag. `routed` draws the way through a routed network's tables, and `tokens` that through a gateway's.
 """
 
 from enum import IntEnum
@@ -75,6 +75,15 @@ class Table(IntEnum):
     RESOLVED = 158
     LEAVE = 160
     RATION = 162
+    TOKEN_INBOUND = 170
+    TOKEN_OUTBOUND = 171
+    TOKEN_JUDGING = 172
+    TOKEN_SERVICES = 173
+    TOKEN_USERS = 174
+    TOKEN_REVOKED = 175
+    TOKEN_RULING = 176
+    TOKEN_KNOCK = 177
+    TOKEN_ACROSS = 178
 
 
 DOMAIN = DOMAIN_REGISTER
@@ -104,6 +113,9 @@ TARGETS = MAC
 """Four times 16 bits: where its prefix is offered, the best first."""
 CARRIER = LAST_RESORT = TO_SIDE
 NEXT_HOP = ("reg12", "reg13", "reg14", "reg15")
+
+# So has a frame at a gateway for flow tokens, which belongs to no network.
+SERVICE, COVERED, KEY_MARK, TOKEN_KIND = WHICH_ACL, FROM_SIDE, TO_SIDE, KIND
 
 UPLINK_PLACE = 0xFFF0
 DEAD = 0xFFFF

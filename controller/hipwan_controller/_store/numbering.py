@@ -75,6 +75,8 @@ def _owners_by_series(intent: Intent) -> defaultdict[str, set[str]]:
     for network in intent.networks.values():
         for port in network.ports:
             owners[_PORTS_OF + port.switch].add(port.interface)
+    for switch, sides in intent.tokens.gateways.items():
+        owners[_PORTS_OF + switch] |= {sides.outside, sides.inside}
     return owners
 
 

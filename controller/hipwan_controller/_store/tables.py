@@ -245,6 +245,20 @@ class LoginRow(Row):
     user: Mapped[UserRow] = relationship()
 
 
+class ClientKeyRow(Row):
+    """It outlasts its user, whose number SQLite may give to the next."""
+
+    __tablename__ = "client_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    """The random part of the nonce, in hexadecimal."""
+    user_number: Mapped[int]
+    user_name: Mapped[str]
+    created_at: Mapped[datetime]
+    expires_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
 class AuditRow(Row):
     __tablename__ = "audit"
     __table_args__ = (Index("ix_audit_anonymous", "anonymous", "id"),)

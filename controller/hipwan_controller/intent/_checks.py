@@ -17,6 +17,7 @@ from hipwan_controller.intent._schema import (
     PortEntry,
     SwitchEntry,
 )
+from hipwan_controller.intent._tokens import TokensEntry, token_faults
 from hipwan_controller.intent._values import ANY_SWITCH
 
 # Looking for a near miss takes time in proportion to the number of names.
@@ -30,8 +31,8 @@ def find_faults(
 ) -> Faults:
     """`switches` are those of `file`, with its defaults filled in."""
     checks = _Checks(switches, file.networks)
-    yield from _lookalikes("switches", switches)
-    yield from _lookalikes("networks", file.networks)
+    yield from _lookalikes(("switches",), switches)
+    yield from _lookalikes(("networks",), file.networks)
     yield from checks.defaults(file.defaults)
     for name, switch in (file.switches or {}).items():
         yield from checks.switch(name, switch)
@@ -42,13 +43,15 @@ def find_faults(
         yield from _lone_groups(name, network)
         yield from _rules_for_absent_vlans(name, network)
     yield from checks.firewall(file.firewall)
+    yield from _lookalikes(("tokens", "services"), file.tokens.services)
+    yield from checks.tokens(file.tokens)
 
 
-def _lookalikes(section: str, names: Iterable[str]) -> Faults:
+def _lookalikes(section: KeyPath, names: Iterable[str]) -> Faults:
     first: dict[str, str] = {}
     for name in names:
         if (other := first.setdefault(name.lower(), name)) != name:
-            yield (section, name), f"{quote(name)} differs from {quote(other)} only in case; rename one"
+            yield (*section, name), f"{quote(name)} differs from {quote(other)} only in case; rename one"
 
 
 def _contradictions(name: str, network: NetworkEntry) -> Faults:
@@ -163,6 +166,13 @@ class _Checks:
             a, b = rule.sides
             if a == b and (a.name or a.hit):
                 yield path, 'both sides of this rule are the same switch; make one another switch, or "any"'
+
+    def tokens(self, entry: TokensEntry) -> Faults:
+        """Call it after `network`, which notes the interfaces that are taken."""
+        taken = {where: min(vlans.values()) for where, vlans in self._networks_on.items() if vlans}
+        return token_faults(
+            entry, lambda name: None if name in self._switches else self._undefined_switch(name), taken
+        )
 
     def _management(self, switch: str, entry: ManagementEntry) -> Faults:
         path = ("switches", switch, "management")

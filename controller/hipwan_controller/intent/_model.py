@@ -193,7 +193,36 @@ class Firewall:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TokenPorts:
+    """The two interfaces between which a switch is a gateway for flow tokens."""
+
+    outside: str
+    inside: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtectedService:
+    name: str
+    gateway: str
+    addresses: tuple[IPv4Network | IPv6Network, ...]
+    protocols: tuple[int, ...] = ()
+    """Empty means any, as it does for the ports."""
+    ports: tuple[_Span, ...] = ()
+    users: tuple[str, ...] = ()
+    description: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokens:
+    gateways: Mapping[str, TokenPorts] = field(default_factory=dict)
+    """By switch."""
+    services: Mapping[str, ProtectedService] = field(default_factory=dict)
+    key_lifetime_s: int = 12 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
 class Intent:
     switches: Mapping[str, Switch] = field(default_factory=dict)
     networks: Mapping[str, Network] = field(default_factory=dict)
     firewall: Firewall = Firewall()
+    tokens: Tokens = field(default_factory=Tokens)

@@ -43,7 +43,9 @@ def parse_intent(document: Document) -> Intent:
     if faults := list(find_faults(file, switches, document.line_of)):
         raise IntentError(document.problem(*fault) for fault in faults)
     networks = {name: _network(name, entry) for name, entry in file.networks.items()}
-    return Intent(switches=switches, networks=networks, firewall=_firewall(file.firewall))
+    return Intent(
+        switches=switches, networks=networks, firewall=_firewall(file.firewall), tokens=file.tokens.tokens
+    )
 
 
 def _switch(name: str, own: SwitchEntry, defaults: SwitchEntry) -> Switch:

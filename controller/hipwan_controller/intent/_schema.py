@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from hipwan_controller.intent._algorithms import Ciphers, DhGroups, Identities, PostQuantumChoice
+from hipwan_controller.intent._entry import Entry
 from hipwan_controller.intent._ip_rules import Addresses, Ports, Protocols, expansion_of, flaw_of
 from hipwan_controller.intent._mac_rules import EtherType, Mac, RuleVlan
 from hipwan_controller.intent._model import IpRule, MacPattern, Party, Port, Role, Switch, Verdict
@@ -25,6 +26,7 @@ from hipwan_controller.intent._quantities import (
     Vlan,
 )
 from hipwan_controller.intent._routes import Destination, Gateways, NextHop, Prefix
+from hipwan_controller.intent._tokens import TokensEntry
 from hipwan_controller.intent._values import Description, Endpoint, HostAddress, Interface, Name, Side
 
 _Side = TypeVar("_Side")
@@ -51,29 +53,12 @@ _Names = Annotated[
 ]
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    misplaced_keys: ClassVar[Mapping[str, str]] = {}
-    """What to say of keys that belong elsewhere in the file."""
-    never_blank: ClassVar[Collection[str]] = ()
-    """The keys for which "null" may be meant as a value, and so is left to their own validator."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_absent(cls, given: object) -> object:
-        if isinstance(given, dict):
-            fields = cls.model_fields.keys() - set(cls.never_blank)
-            return {key: value for key, value in given.items() if value is not None or key not in fields}
-        return {} if given is None else given
-
-
-class ManagementEntry(_Entry):
+class ManagementEntry(Entry):
     network: Name
     address: HostAddress
 
 
-class SwitchEntry(_Entry):
+class SwitchEntry(Entry):
     never_blank: ClassVar[Collection[str]] = ("ciphers",)
 
     role: Role = Role.SPOKE
@@ -118,7 +103,7 @@ class _RuleEntry(BaseModel, Generic[_Side]):
         return self.between or [self.src, self.dst]
 
 
-class _PolicyEntry(_Entry):
+class _PolicyEntry(Entry):
     default: Verdict = Verdict.ALLOW
 
     @model_validator(mode="before")
@@ -182,7 +167,7 @@ class IpAclEntry(_PolicyEntry):
         return self
 
 
-class RouteEntry(_Entry):
+class RouteEntry(Entry):
     to: Destination
     via: NextHop
     preference: Preference | None = None
@@ -192,7 +177,7 @@ class RouteEntry(_Entry):
         return self.to or ip_network("0.0.0.0/0" if self.via.version == 4 else "::/0")
 
 
-class PortEntry(_Entry):
+class PortEntry(Entry):
     misplaced_keys: ClassVar[Mapping[str, str]] = {
         "ip_acl": 'a port cannot have an "ip_acl"; move it to the network, and name addresses in its rules'
     }
@@ -227,7 +212,7 @@ class PortEntry(_Entry):
         return any(gateway.version == 6 for gateway in self.gateways)
 
 
-class NetworkEntry(_Entry):
+class NetworkEntry(Entry):
     kind: Literal["l2", "l3"] = "l2"
     topology: Literal["hub-spoke", "mesh"] = "hub-spoke"
     description: Description = ""
@@ -254,9 +239,10 @@ class FirewallEntry(_PolicyEntry):
     rules: Annotated[list[FirewallRuleEntry], _at_most(_MAX_RULES, "rules")] = []
 
 
-class NetworkFile(_Entry):
+class NetworkFile(Entry):
     defaults: SwitchEntry = SwitchEntry()
     switches: dict[Name, SwitchEntry] | None = None
     networks: dict[Name, NetworkEntry] = {}
     firewall: FirewallEntry = FirewallEntry()
+    tokens: TokensEntry = TokensEntry()
     lab: Any = None

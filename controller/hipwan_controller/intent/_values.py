@@ -29,6 +29,7 @@ _MAX_DESCRIPTION = 1000
 _HITS = IPv6Network("2001:20::/28")  # RFC 7343
 
 ANY_SWITCH = "any"
+USER_NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]{0,63}")
 
 
 def single(given: object, what: str) -> str:

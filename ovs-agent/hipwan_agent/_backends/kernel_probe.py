@@ -48,6 +48,14 @@ def policy_finding() -> Finding:
     return Finding("IPsec policies", "enforced on every interface")
 
 
+def has_openvswitch() -> bool:
+    try:
+        _try_openvswitch()
+    except (OSError, NetlinkError):
+        return False
+    return True
+
+
 def _probe() -> list[Finding]:
     esp = _finding("kernel ESP", _try_esp, Need("esp4 gcm", "kmod-ipsec kmod-ipsec4 kmod-crypto-gcm"))
     return [

@@ -6,8 +6,8 @@ from enum import IntEnum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 from hipwan_agent._gateway import _frames
-from hipwan_agent._gateway._packets import ARP, Address, Packet, icmp
 from hipwan_agent._gateway._port import Port
+from hipwan_agent._packets import ARP, Address, Packet, icmp
 
 _BROADCAST = b"\xff" * 6
 _ARP_FOR_IPV4 = b"\x00\x01\x08\x00\x06\x04"

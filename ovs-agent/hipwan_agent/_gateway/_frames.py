@@ -3,7 +3,7 @@
 import struct
 from dataclasses import dataclass
 
-from hipwan_agent._gateway import _packets
+from hipwan_agent import _packets
 from hipwan_channel import Errand, Gateway, errand_address
 
 _HEADERS = struct.Struct("!B9xBBHH6s2s")

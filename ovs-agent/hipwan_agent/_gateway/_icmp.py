@@ -4,7 +4,7 @@ from collections import OrderedDict
 from enum import Enum, auto
 
 from hipwan_agent._bucket import Bucket
-from hipwan_agent._gateway._packets import ICMP, Address, Packet, icmp, is_one_host
+from hipwan_agent._packets import ICMP, Address, Packet, icmp, is_one_host
 
 # Burst, and rate a second. traceroute sends 16 probes at once, and all may end at one gateway.
 _FOR_EACH = 30, 20

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network
 
-from hipwan_agent._gateway._packets import Address, is_one_host
+from hipwan_agent._packets import Address, is_one_host
 from hipwan_channel import NAMELESS_IPV4, NAMELESS_IPV6, Gateway, link_local
 
 NAMELESS: dict[int, Address] = {4: NAMELESS_IPV4, 6: NAMELESS_IPV6}

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from hipwan_agent._gateway import _discovery
-from hipwan_agent._gateway._packets import Address
 from hipwan_agent._gateway._port import Port
+from hipwan_agent._packets import Address
 
 REVIEW_INTERVAL = 10.0
 

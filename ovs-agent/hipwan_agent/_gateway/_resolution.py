@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from hipwan_agent._gateway import _discovery, _frames
-from hipwan_agent._gateway._packets import Address, Packet
 from hipwan_agent._gateway._port import Port
 from hipwan_agent._gateway._quota import Quota
+from hipwan_agent._packets import Address, Packet
 
 _TRIES, _PAUSE = 3, 1.0
 # In all, and what counts as modest. A sender's quarter of the next hops lets it sweep a /24 at once.

@@ -6,10 +6,10 @@ from random import Random
 from hipwan_agent._gateway import _discovery, _frames
 from hipwan_agent._gateway._announcing import Announcing
 from hipwan_agent._gateway._icmp import Errors, Problem, echo_reply
-from hipwan_agent._gateway._packets import ICMP, TCP, UDP, Address, Packet
 from hipwan_agent._gateway._port import NAMELESS, Port
 from hipwan_agent._gateway._refreshing import Neighbour, Refreshing
 from hipwan_agent._gateway._resolution import Resolution
+from hipwan_agent._packets import ICMP, TCP, UDP, Address, Packet
 from hipwan_channel import Errand, Gateway
 
 

@@ -54,10 +54,10 @@ class Attached:
     """The bridge of each port that is not ours."""
 
 
-def life() -> tuple[int, int] | None:
+def life(bridge: str = BRIDGE) -> tuple[int, int] | None:
     """Changes when ovs-vswitchd starts, or makes the bridge anew. Either way it then has no flows."""
     try:
-        socket = (run_dir() / f"{BRIDGE}.mgmt").stat()
+        socket = (run_dir() / f"{bridge}.mgmt").stat()
     except OSError:
         return None
     return socket.st_ino, socket.st_ctime_ns

@@ -23,6 +23,7 @@ from hipwan_lab._bench.speed.selection import (
     select,
 )
 from hipwan_lab._bench.standby import standby
+from hipwan_lab._bench.tokens import tokens
 from hipwan_lab._error import LabError
 from hipwan_lab._layout import IP_VERSIONS
 from hipwan_lab._terminal import (
@@ -299,6 +300,7 @@ def control(switches: int, hubs: int | None, kind: str, seconds: int, limit: int
 
 bench.add_command(crashes)
 bench.add_command(standby)
+bench.add_command(tokens)
 
 
 def _rig(datapath: str) -> "Rig":

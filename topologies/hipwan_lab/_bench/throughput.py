@@ -17,6 +17,7 @@ class Contender:
     client: str
     server: str
     address: IPv4Address
+    answers_ping: bool = True
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def race(
     # Interleaved, so that whatever else slows the machine slows them all.
     for run in range(1, runs + 1):
         for each in contenders:
-            lab.run(each.client, ["ping", "-c1", "-w20", str(each.address)])
+            if each.answers_ping:
+                lab.run(each.client, ["ping", "-c1", "-w20", str(each.address)])
             speed = throughput(lab, each.client, each.server, each.address, ["-O1", f"-t{seconds}"])
             speeds[each.name].append(round(speed))
             say(f"Run {run} of {runs}: {each.name} {speed:.0f} Mbit/s")

@@ -7,11 +7,11 @@ from flask import flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from markupsafe import Markup
 
-from hipwan_controller.service import DeniedError, ThrottledError, TotpOffer, WeakPasswordError
+from hipwan_controller.service import DeniedError, ThrottledError, TotpOffer, UserRole, WeakPasswordError
 from hipwan_web._context import current_controller
 from hipwan_web._pages.visitors import pages, visitor
 
-blueprint = pages("account")
+blueprint = pages("account", UserRole.REMOTE)
 
 # Beyond any real one, and within what a QR code holds.
 _LONGEST_URI = 400

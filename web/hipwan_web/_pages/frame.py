@@ -28,10 +28,12 @@ _MENU = {
     "Configure": (
         _Entry("Networks", "networks.index"),
         _Entry("Firewall", "firewall.index"),
+        _Entry("Services", "services.index"),
         _Entry("Network file", "network_file.index"),
         _Entry("History", "history.index"),
     ),
     "Manage": (
+        _Entry("Remote access", "remote_access.index", "remote"),
         _Entry("Users", "users.index", "admin"),
         _Entry("API tokens", "api_tokens.index", "admin"),
         _Entry("Audit log", "audit.index", "admin"),
@@ -50,6 +52,7 @@ def notices() -> str:
 
 def install(app: Flask) -> None:
     app.register_blueprint(blueprint)
+    app.jinja_env.tests["may"] = may
     app.jinja_env.globals.update(
         menu=_MENU,
         may=may,

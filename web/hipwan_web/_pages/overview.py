@@ -1,17 +1,21 @@
 """The first page: figures, alarms, the map, and the first steps."""
 
-from flask import render_template
+from flask import redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
 
+from hipwan_controller.service import UserRole
 from hipwan_web._context import current_controller
 from hipwan_web._pages.conditions import Condition, Use, survey
 from hipwan_web._pages.map_layout import NARROW, WIDE, draw
-from hipwan_web._pages.visitors import pages
+from hipwan_web._pages.visitors import may, pages
 
-blueprint = pages("overview")
+blueprint = pages("overview", UserRole.REMOTE)
 
 
 @blueprint.get("/")
-def index() -> str:
+def index() -> ResponseReturnValue:
+    if not may("viewer"):
+        return redirect(url_for("remote_access.index"))
     controller = current_controller()
     found = survey(controller.status())
     conditions, uses = set(found.conditions.values()), list(found.tunnels.values())

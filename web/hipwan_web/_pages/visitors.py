@@ -13,10 +13,10 @@ from hipwan_controller.service import MalformedError, Principal, UserRole
 _View = TypeVar("_View", bound=Callable[..., Any])
 
 
-def pages(name: str) -> APIBlueprint:
-    """A blueprint whose every route needs a login."""
+def pages(name: str, role: UserRole = UserRole.VIEWER) -> APIBlueprint:
+    """A blueprint whose every route needs a login with at least this role."""
     blueprint = APIBlueprint(name, __name__, enable_openapi=False)
-    blueprint.before_request(login_required(lambda: None))
+    blueprint.before_request(login_required(lambda: visitor().require(role)))
     return blueprint
 
 
@@ -48,4 +48,4 @@ def chosen_role() -> UserRole:
     try:
         return UserRole(request.form.get("role"))
     except ValueError:
-        raise MalformedError("the form names no role; choose viewer, operator or admin") from None
+        raise MalformedError("the form names no role; choose remote, viewer, operator or admin") from None

@@ -66,15 +66,15 @@ def icmp(
     identification: int | None = None,
 ) -> bytes:
     """An ethertype and a packet. `kind` is type and code. With no `identification`, IPv4 may not fragment."""
-    checksum = _icmp_checksum(source, destination, bytes((*kind, 0, 0)) + body)
-    message = struct.pack("!BBH", *kind, checksum) + body
+    total = _icmp_checksum(source, destination, bytes((*kind, 0, 0)) + body)
+    message = struct.pack("!BBH", *kind, total) + body
     addresses = source.packed + destination.packed
     if source.version == 6:
         start = struct.pack("!IHBB", 6 << 28, len(message), ICMP[6], hop_limit)
     else:
         fragmenting = (0, _DONT_FRAGMENT) if identification is None else (identification, 0)
         start = struct.pack("!BxHHHBB", 0x45, 20 + len(message), *fragmenting, hop_limit, ICMP[4])
-        start += _checksum(start + addresses).to_bytes(2)
+        start += checksum(start + addresses).to_bytes(2)
     return ETHERTYPE[source.version] + start + addresses + message
 
 
@@ -88,7 +88,7 @@ def is_one_host(address: Address) -> bool:
 def _parse_ipv4(data: bytes, checksummed: bool) -> Packet | None:
     header = (data[0] & 15) * 4
     length, fragment, hop_limit, protocol = struct.unpack_from("!2xH2xHBB", data)
-    if not 20 <= header <= length <= len(data) or (checksummed and _checksum(data[:header])):
+    if not 20 <= header <= length <= len(data) or (checksummed and checksum(data[:header])):
         return None
     return Packet(
         data=data[:length],
@@ -131,11 +131,11 @@ def _parse_ipv6(data: bytes, checksummed: bool) -> Packet | None:
 
 def _icmp_checksum(source: Address, destination: Address, message: bytes) -> int:
     if source.version == 4:
-        return _checksum(message)
-    return _checksum(source.packed + destination.packed + struct.pack("!II", len(message), ICMP[6]) + message)
+        return checksum(message)
+    return checksum(source.packed + destination.packed + struct.pack("!II", len(message), ICMP[6]) + message)
 
 
-def _checksum(data: bytes) -> int:
+def checksum(data: bytes) -> int:
     """RFC 1071. Since 2**16 leaves 1 modulo 0xFFFF, one division adds up all the words."""
     words = int.from_bytes(data) << 8 * (len(data) % 2)
     return -words % 0xFFFF if words else 0xFFFF
