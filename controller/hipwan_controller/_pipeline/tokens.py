@@ -222,7 +222,8 @@ def _rulings(wire: TokenFilter) -> Iterator[Flow]:
             yield ruling(rule, priority, ip | new | opening, *_commit(_Mark.OWN), _ACROSS)
         # What a server says in a connection that the gateway has forgotten must not bring it back.
         yield ruling("only a SYN opens TCP", 510, ip | new | match(ip_proto=TCP), _ACROSS)
-        udp, knock = ip | outside | match(ip_proto=UDP), _knock(_Knock.PACKET)
+        # In IPv6, only the connection tells what a later fragment carries.
+        udp, knock = ip | outside | _VALID | match(ct_nw_proto=UDP), _knock(_Knock.PACKET)
         yield ruling("a token may follow", 300, udp | match({COVERED: 1}), *knock)
         # The userspace datapath shows the ports only in the first fragment, without which this is no use.
         yield ruling(
