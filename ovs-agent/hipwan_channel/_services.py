@@ -49,6 +49,8 @@ class Service:
             raise ValueError("a name is malformed")
         if not self.addresses or not _PROTOCOLS.keys() >= set(self.protocols):
             raise ValueError("a service has addresses, and no protocols but TCP and UDP")
+        if not all(prefix.prefixlen for prefix in self.addresses):
+            raise ValueError("a service cannot have every address")
         if self.ports and not self.protocols:
             raise ValueError("ports need a protocol")
 

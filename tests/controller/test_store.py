@@ -20,8 +20,9 @@ from hipwan_controller._accounts.api_tokens import ApiTokens
 from hipwan_controller._accounts.logins import Logins
 from hipwan_controller._audit import Audit
 from hipwan_controller._enrolling import load_enrolments, load_revoked
-from hipwan_controller._state import Numbering, Sighting
+from hipwan_controller._state import KeyBook, Numbering, Sighting
 from hipwan_controller._store import controllers, facts, hubs, numbering
+from hipwan_controller._store.client_keys import load_key_book
 from hipwan_controller._store.database import Database
 from hipwan_controller._store.revisions import Applied, load_document, load_intent, record
 from hipwan_controller._store.secrets import load_probe_secret
@@ -307,3 +308,12 @@ def test_what_the_fourth_schema_stored_still_means_the_same(thawed):
         assert (found.url, found.channel_port) == ("https://[2001:db8::2]:8443", 6654)
         assert facts.load_authority(session) == bytes(range(32))
         assert facts.mark_led(session)
+
+
+def test_what_the_fifth_schema_stored_still_means_the_same(thawed):
+    with thawed(FROZEN[4]) as database:
+        book = KeyBook(secret=bytes(range(32)), users={"admin": 1, "olga": 2}, revoked=frozenset({0x2DEF}))
+        assert read(database, load_key_book) == book
+        (service,) = read(database, load_intent)[1].tokens.services.values()
+        assert (service.gateway, service.ports, service.users) == ("east", (range(22, 23),), ("olga",))
+        assert not apply(database, read(database, load_document).text).changed

@@ -5,7 +5,7 @@ from functools import cache
 
 from hipwan_controller._homes import assign_homes
 from hipwan_controller._plan import Planner
-from hipwan_controller._state import Conditions, Desired, Enrolment, Numbering
+from hipwan_controller._state import Conditions, Desired, Enrolment, KeyBook, Numbering
 from hipwan_controller.intent import parse_intent, read_document
 from hipwan_hip import KeyType, PrivateIdentity
 
@@ -50,6 +50,19 @@ networks:
       - {switch: [east, ohio, iowa], interface: lan1, vlan: 30}
 """
 
+
+EVERY_SERVICE = """
+switches: {east: {role: hub}, ohio}
+networks: {plant: {ports: [{switch: [east, ohio], interface: lan0}]}}
+tokens:
+  gateways: {east: {outside: eth1, inside: eth2}, ohio: {outside: eth1, inside: eth2}}
+  services:
+    all: {gateway: east, address: [198.18.9.0/28, "2001:db8:9::/64"], users: [alice]}
+    web: {gateway: east, address: [198.18.9.10, "2001:db8:9::10"],
+          protocol: tcp, port: [443, 8000-8010], users: bob}
+    voice: {gateway: east, address: 198.18.8.1, protocol: udp, users: [bob, nobody]}
+    both: {gateway: east, address: 198.18.8.2, protocol: [tcp, udp], port: 0-1023, users: []}
+"""
 
 EVERY_ROUTED_FEATURE = """
 switches:
@@ -160,6 +173,10 @@ def desired_of(intent, *, after=None, drained=(), unenrolled=()):
             if (port.switch, port.interface) not in ports:
                 used[port.switch] += 1
                 ports[port.switch, port.interface] = used[port.switch]
+    for switch, sides in intent.tokens.gateways.items():
+        for interface in (sides.outside, sides.inside):
+            used[switch] += 1
+            ports.setdefault((switch, interface), used[switch])
     switches = _numbered(old.switches, intent.switches)
     return Desired(
         revision=after.revision + 1 if after else 1,
@@ -171,6 +188,7 @@ def desired_of(intent, *, after=None, drained=(), unenrolled=()):
         homes=assign_homes(intent, after.homes if after else {}),
         drained=frozenset(drained),
         probe_secret=b"secret",
+        key_book=KeyBook(secret=b"secret", users={"alice": 2, "bob": 3}, revoked=frozenset({0x2ABC})),
     )
 
 

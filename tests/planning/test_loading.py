@@ -4,13 +4,24 @@ from itertools import product
 
 import pytest
 
-from tests.planning.intents import EVERY_FEATURE, EVERY_IP_RULE, EVERY_ROUTED_FEATURE, planner_of
+from tests.planning.intents import (
+    EVERY_FEATURE,
+    EVERY_IP_RULE,
+    EVERY_ROUTED_FEATURE,
+    EVERY_SERVICE,
+    planner_of,
+)
 from tests.planning.open_vswitch import BRIDGE
 
 CHANGES = {"BundleAddition", "OFPMeterMod"}
 
 
-INTENTS = {"bridged": EVERY_FEATURE, "routed": EVERY_ROUTED_FEATURE, "ip_acl": EVERY_IP_RULE}
+INTENTS = {
+    "bridged": EVERY_FEATURE,
+    "routed": EVERY_ROUTED_FEATURE,
+    "ip_acl": EVERY_IP_RULE,
+    "tokens": EVERY_SERVICE,
+}
 
 
 def program_of(switch, datapath, intent="bridged"):

@@ -25,8 +25,17 @@ from tests.serving import Device
 from tests.waiting import wait_until
 from tests.web.visiting import ORIGIN, Markup, Visitor
 
-PUBLIC = {"/api/v1/ca", "/api/v1/enroll", "/api/v1/healthz", "/healthz", "/login", "/static/<path:filename>"}
+PUBLIC = {
+    "/api/v1/login",
+    "/api/v1/ca",
+    "/api/v1/enroll",
+    "/api/v1/healthz",
+    "/healthz",
+    "/login",
+    "/static/<path:filename>",
+}
 FOR_ADMINS = r"(/api/v1)?/(users|api-tokens|audit)|/new-(user|api-token)"
+FOR_REMOTE_USERS = r"/$|/account|/logout|/remote-access|/api/v1/client-keys"
 # These take a body, but change nothing beyond the caller's own account.
 HARMLESS = r"/api/v1/(me/|plan|trace)|/account/|/logout"
 
@@ -53,6 +62,14 @@ networks:
     kind: l3
     ports: [{{switch: 404, interface: lan1, gateways: [198.18.1.1/24]}}]
 firewall: {{rules: [{{action: deny, between: [new, no]}}]}}
+tokens:
+  gateways: {{kiln: {{outside: eth1, inside: eth2}}}}
+  services:
+    kiln:
+      gateway: kiln
+      address: 198.18.9.10
+      users: {[f"{role}+1@plant" for role in UserRole]}
+      description: {json.dumps(HOSTILE)}
 """
 
 
@@ -128,6 +145,8 @@ def least_role(method, path):
     """The policy, stated apart from the routes so that a wrong or missing decorator shows."""
     if re.match(FOR_ADMINS, path):
         return UserRole.ADMIN
+    if re.match(FOR_REMOTE_USERS, path):
+        return UserRole.REMOTE
     return UserRole.VIEWER if method == "GET" or re.match(HARMLESS, path) else UserRole.OPERATOR
 
 
@@ -270,7 +289,17 @@ def test_every_link_and_form_that_a_role_is_offered_works_and_text_stays_text(ap
         for attributes, fields in markup.forms:
             path = urlsplit(urljoin(address, attributes.get("action", ""))).path
             forms[attributes.get("method", "get").upper(), path] = fields
-    assert {"/switches/new", "/networks/kiln", "/history", "/alarms"} <= shown
+    if role is UserRole.REMOTE:
+        assert shown == {"/", "/remote-access"}
+    else:
+        assert {
+            "/switches/new",
+            "/networks/kiln",
+            "/history",
+            "/alarms",
+            "/services",
+            "/remote-access",
+        } <= shown
 
     del forms["POST", "/logout"]
     for (method, path), fields in forms.items():

@@ -10,7 +10,7 @@ a user off a service, also ends the connections that are open.
 
 from collections.abc import Iterator
 from enum import IntEnum
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address
 from itertools import product
 
 from hipwan_channel import (
@@ -60,8 +60,6 @@ from hipwan_controller._pipeline.tables import ANSWER, COVERED, KEY_MARK, MAC, S
 # Just below those of the IP ACLs.
 _ZONE = 0x4000
 _SHARES, _FRAMES_A_SECOND = 8, 1000
-# The bits that pick a sender's share. In IPv6 they are its subnet's, since it can choose its own.
-_SHARE_SHIFT = {4: 0, 6: 64}
 _STAND_IN_MAC = "02:68:69:70:74:00"
 _IP_IN_IP = 4
 
@@ -261,8 +259,14 @@ def _knocking(meters: Meters) -> Iterator[Flow]:
 
 
 def _senders(family: Family, share: int) -> Match:
-    size, shift = (4 if family is V4 else 16), _SHARE_SHIFT[family.version]
-    value, mask = (str(ip_address((bits << shift).to_bytes(size))) for bits in (share, _SHARES - 1))
+    """In IPv6 a sender chooses its last bits, so most come from its subnet.
+
+    Not all: ovs-ofctl would print that mask as 0:0:0:7::, which it cannot read back.
+    """
+    value, mask = (
+        str(IPv4Address(bits) if family is V4 else IPv6Address(bits >> 1 << 64 | bits & 1))
+        for bits in (share, _SHARES - 1)
+    )
     return family.any | match({family.src: (value, mask)})
 
 

@@ -39,7 +39,7 @@ def install(home: Home, file: IO[bytes], as_json: bool) -> None:
     """Take the client key in FILE, or with - on standard input, in place of the last."""
     from hipwan_agent._tokens import wallet
 
-    key = wallet.read_key(file.read(_LONGEST_KEY), file.name)
+    key = wallet.read_key(file.read(_LONGEST_KEY), getattr(file, "name", "the input"))
     _put_into_effect(home, wallet.with_key(wallet.load(home.wallet), key), as_json)
 
 
