@@ -16,10 +16,12 @@ def analyse(*words):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(("package", "most_exposed"), [("hipwan-agent", 40), ("hipwan-controller", 20)])
+@pytest.mark.parametrize(
+    ("package", "most_exposed"), [("hipwan-agent", 40), ("hipwan-tokens", 40), ("hipwan-controller", 20)]
+)
 def test_systemd_finds_no_fault_and_rates_the_unit_as_confined(package, most_exposed, tmp_path):
     unit = tmp_path / f"{package}.service"
-    text = (DEBIAN / package / unit.name).read_text()
+    text = next(DEBIAN.glob(f"*/{unit.name}")).read_text()
     unit.write_text(text.replace("=/usr/bin/hipwan", f"={Path(sys.executable).parent}/hipwan"))
     # A misspelt setting is only a warning.
     assert package not in analyse("verify", "--man=no", unit)
