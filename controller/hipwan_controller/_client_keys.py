@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, select, true
 from sqlalchemy.orm import Session
 
 from hipwan_channel import MAX_USER_NUMBER, ClientKey, GatewayKey, KeyHolder
@@ -17,7 +17,13 @@ from hipwan_controller._accounts.users import user_called
 from hipwan_controller._core import Core
 from hipwan_controller._paging import Page
 from hipwan_controller._refusals import ConflictError, DeniedError, MalformedError, UnknownError
-from hipwan_controller._store.client_keys import forget_old_keys, holder_of, load_key_book, revoke_keys
+from hipwan_controller._store.client_keys import (
+    change_secret,
+    forget_old_keys,
+    holder_of,
+    load_key_book,
+    revoke_keys,
+)
 from hipwan_controller._store.tables import ClientKeyRow
 from hipwan_controller._token_plan import as_announced, gateway_secret
 from hipwan_controller.intent import ProtectedService
@@ -112,6 +118,16 @@ class ClientKeys:
         by.require(UserRole.ADMIN)
         with self._core.database.writing() as session:
             rows = self._revoke(session, ClientKeyRow.user_number == user_called(session, user).id, by, now)
+        self.follow()
+        return [_record(row, now) for row in rows]
+
+    def start_afresh(self, *, by: Principal, now: datetime) -> list[KeyRecord]:
+        """Revoke every key, also those that the store does not list, by changing the secret behind them."""
+        by.require(UserRole.ADMIN)
+        with self._core.database.writing() as session:
+            change_secret(session)
+            rows = revoke_keys(session, true(), now)
+            self._core.audit.record(by.name, "key.revoke", "", "every key, and their secret", session)
         self.follow()
         return [_record(row, now) for row in rows]
 

@@ -105,6 +105,20 @@ def test_a_user_revokes_only_their_own_keys_and_an_admin_anyones(plant):
     assert states(plant, "dee") == ["revoked"] * 3
 
 
+def test_the_section_can_be_edited_alone(plant):
+    section = plant.request("GET", "/api/v1/tokens").json
+    section["services"]["vault"]["users"] = ["zed"]
+    try:
+        (warning,) = (
+            w
+            for w in plant.request("PUT", "/api/v1/tokens", json.dumps(section)).json["warnings"]
+            if "vault" in w
+        )
+        assert 'names "zed", who is no user' in warning
+    finally:
+        plant.apply(PLANT)
+
+
 def test_records_are_printed_for_a_zone_file(plant):
     lines = plant.hipwan("services", "--dns", "example.net").stdout.splitlines()
     record = "v=hipwan1 service=shell gateway=gate address=198.18.9.10 protocol=tcp port=22"

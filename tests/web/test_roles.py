@@ -34,7 +34,7 @@ PUBLIC = {
     "/login",
     "/static/<path:filename>",
 }
-FOR_ADMINS = r"(/api/v1)?/(users|api-tokens|audit)|/new-(user|api-token)"
+FOR_ADMINS = r"(/api/v1)?/(users|api-tokens|audit|revoke-client-keys)|/new-(user|api-token)"
 FOR_REMOTE_USERS = r"/$|/account|/logout|/remote-access|/api/v1/client-keys"
 # These take a body, but change nothing beyond the caller's own account.
 HARMLESS = r"/api/v1/(me/|plan|trace)|/account/|/logout"
@@ -290,7 +290,7 @@ def test_every_link_and_form_that_a_role_is_offered_works_and_text_stays_text(ap
             path = urlsplit(urljoin(address, attributes.get("action", ""))).path
             forms[attributes.get("method", "get").upper(), path] = fields
     if role is UserRole.REMOTE:
-        assert shown == {"/", "/remote-access"}
+        assert {urlsplit(address).path for address in shown} == {"/", "/login", "/remote-access"}
     else:
         assert {
             "/switches/new",

@@ -15,7 +15,7 @@ import click
 from hipwan_cli._asking import ask
 from hipwan_cli._client import Client, item_path
 from hipwan_cli._listing import fetch_list, local_time, print_table
-from hipwan_cli._output import CommandError, json_option, print_json, printable
+from hipwan_cli._output import CommandError, confirm, json_option, print_json, printable, yes_option
 
 if TYPE_CHECKING:
     from hipwan_channel import Service
@@ -109,22 +109,28 @@ def list_keys(user: str | None, as_json: bool) -> None:
 @client_key.command()
 @click.argument("key_id", metavar="[ID]", required=False)
 @click.option("--user", metavar="NAME", help="All of this user's keys, in place of one.")
+@click.option("--all", "everything", is_flag=True, help="Every user's, and the secret behind them.")
+@yes_option
 @json_option
-def revoke(key_id: str | None, user: str | None, as_json: bool) -> None:
+def revoke(key_id: str | None, user: str | None, everything: bool, yes: bool, as_json: bool) -> None:
     """Revoke a client key, and end the connections that it has opened."""
-    if (key_id is None) == (user is None):
-        raise CommandError("give either a key's ID or --user; `hipwan client-key list` shows both")
-    path = (
-        item_path("/client-keys", key_id or "")
-        if user is None
-        else f"{item_path('/users', user)}/client-keys"
-    )
-    revoked = Client().call("DELETE", path)
+    if (key_id is not None) + (user is not None) + everything != 1:
+        raise CommandError(
+            "give one of a key's ID, --user and --all; `hipwan client-key list` shows the keys"
+        )
+    client = Client()
+    if key_id is not None:
+        revoked = client.call("DELETE", item_path("/client-keys", key_id))
+    elif user is not None:
+        revoked = client.call("DELETE", f"{item_path('/users', user)}/client-keys")
+    else:
+        confirm("Cut every remote user off until they sign in again?", yes, otherwise="no key was revoked")
+        revoked = client.call("POST", "/revoke-client-keys")
     if as_json:
         print_json(revoked)
     else:
         lines = [f"Revoked key {key['id']} of {key['user']}." for key in revoked["keys"]]
-        click.echo("\n".join(lines) or f"{user} has no key to revoke.")
+        click.echo("\n".join(lines) or "No listed key was left to revoke.")
     for warning in revoked["warnings"]:
         click.echo(f"hipwan: warning: {printable(warning)}", err=True)
 

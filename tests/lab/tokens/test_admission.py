@@ -132,6 +132,22 @@ def test_revoking_a_key_ends_its_connections_and_a_new_key_gets_in_again(lab):
         assert not echoes(tcp, patience=0.5)
 
 
+def test_a_new_secret_voids_every_key(lab):
+    old, secret = sign_in(lab)["key"], lab.wiring("gate")["tokens"]["secret"]
+    assert "Revoked key" in lab.hipwan("client-key", "revoke", "--all").stdout
+    wait_until(lambda: lab.wiring("gate")["tokens"]["secret"] != secret, "the new secret", PATIENCE)
+    for host, user in zip(HOSTS, ("alice", "bob"), strict=True):
+        install(lab, f"{host}-switch", sign_in(lab, f"{host}-switch", user)["key"])
+        assert gets_in(lab, host)
+    since = len(lab.log("gate", "agent.log"))
+    with Forger(lab, "wan") as forger:
+        wait_until(
+            lambda: forger.attempts(old, 1) and "HMAC is wrong" in lab.log("gate", "agent.log")[since:],
+            "the refusal",
+            PATIENCE,
+        )
+
+
 def test_a_narrower_service_leaves_other_ports_open_and_a_user_taken_off_it_is_cut_off(lab):
     narrower = f"protocol: [tcp, udp], port: {PORT - 3}-{PORT + 3}, users: [alice]"
     with connect(lab, "user") as alices, connect(lab, "traveller") as bobs:

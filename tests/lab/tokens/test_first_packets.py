@@ -40,6 +40,12 @@ def is_token(frame):
     )
 
 
+def but_for_checksum(frame):
+    """The kernel's datapath fills in one that the host has left to hardware."""
+    at = 50 if frame[23] == socket.IPPROTO_TCP else 40
+    return frame[:at] + frame[at + 2 :]
+
+
 def restart_client(lab, client, *options):
     lab.kill(client, "hipwan-agent")
     (status := lab.lab.disk(client) / "run/tokens/status.json").unlink()
@@ -72,7 +78,7 @@ def test_no_byte_is_added_after_the_first_packet(lab, host, kind):
         assert len(tokens[0]) == len(first) + 20 + 40
         assert (tokens[0][34], tokens[0][54:56]) == (0x4F, bytes((30, 40)))
     assert len(ours) >= 99
-    assert set(ours) <= set(left.frames)
+    assert set(map(but_for_checksum, ours)) <= set(map(but_for_checksum, towards(left)))
     assert len([frame for frame in towards(left) if len(frame) > 200 and not is_token(frame)]) <= len(ours)
 
 

@@ -74,7 +74,7 @@ def _trail() -> Trail:
 
 
 def _without(file: Entry, name: str) -> Entry:
-    """A switch takes with it its ports, the firewall rules that name it, and its place among `hubs`."""
+    """A switch takes with it its ports and services, firewall rules that name it, and its place in `hubs`."""
     file = deepcopy(file)
     del file["switches"][name]
     for switch in filter(None, (file.get("defaults"), *file["switches"].values())):
@@ -86,6 +86,12 @@ def _without(file: Entry, name: str) -> Entry:
             network["ports"] = without_lone_groups([port for port in ports if "switch" in port])
     if rules := (file.get("firewall") or {}).get("rules"):
         rules[:] = [r for r in rules if name not in (r.get("src"), r.get("dst"), *r.get("between", ()))]
+    if name in ((tokens := file.get("tokens") or {}).get("gateways") or {}):
+        del tokens["gateways"][name]
+        for service in [
+            key for key, each in (tokens.get("services") or {}).items() if each["gateway"] == name
+        ]:
+            del tokens["services"][service]
     return file
 
 

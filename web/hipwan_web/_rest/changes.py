@@ -107,6 +107,7 @@ _RESOURCES = (
     _Resource(("networks", "<name>", "mac_acl"), "a network's MAC ACL", _ref("MacAclEntry")),
     _Resource(("networks", "<name>", "ip_acl"), "a network's IP ACL", _ref("IpAclEntry")),
     _Resource(("firewall",), "the firewall", _ref("FirewallEntry"), {}),
+    _Resource(("tokens",), "the gateways and services of flow tokens", _ref("TokensEntry"), {}),
 )
 
 

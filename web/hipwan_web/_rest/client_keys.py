@@ -103,6 +103,16 @@ def revoke_client_key(key_id: str) -> RevokedKeys:
     )
 
 
+@blueprint.post("/revoke-client-keys")
+@requires(UserRole.ADMIN)
+@blueprint.output(RevokedKeys)
+def revoke_every_client_key() -> RevokedKeys:
+    """Revoke every user's client keys, and change the secret from which they are derived"""
+    keys = current_controller().client_keys
+    revoked = keys.start_afresh(by=principal(), now=_now())
+    return RevokedKeys(keys=revoked, warnings=keys.unreached(by=principal()))
+
+
 @blueprint.delete("/users/<name>/client-keys")
 @requires(UserRole.ADMIN)
 @blueprint.output(RevokedKeys)
