@@ -9,10 +9,13 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from hipwan_channel import encode
+from tests.agent.token_rig import KEY
 from tests.packaging.machines import CHECKOUT, PATIENCE, Machine, cable, fetch, namespace, run, unpack_debian
 from tests.waiting import wait_until
 
@@ -153,6 +156,25 @@ def test_hardening_denies_the_services_nothing_that_they_use(plant):
     assert f"rb{8 * 2**20}," in plant.ohio.sh("ss --packet --memory --all")
     log = plant.east.sh("journalctl --no-pager -u hipwan-agent -u hipwan-controller")
     assert not re.search("Traceback|not permitted|[Pp]ermission denied|Read-only", log), log
+
+
+def test_a_users_switch_sends_a_token_under_its_unit(plant):
+    ohio, options = plant.ohio, "--outside home0 --internal uplink"
+    (plant.folder / "ohio/srv/key.json").write_bytes(
+        encode(replace(KEY, holder=replace(KEY.holder, expires=2**32 - 1)))
+    )
+    ohio.sh("ip link add home0 type veth peer name home1 && hipwan-agent tokens install /srv/key.json")
+    ohio.sh(f"sed -i.kept 's/TOKENS_OPTIONS=.*/TOKENS_OPTIONS=\"{options}\"/' /etc/default/hipwan-agent")
+    ohio.sh("systemctl start hipwan-tokens")
+    ohio.wait("hipwan-agent tokens status | grep 'running, 0 tokens'")
+    ohio.sh("ip address add 198.18.9.2/24 dev uplink")
+    ohio.sh("ip neighbour add 198.18.9.10 lladdr 02:00:00:00:00:01 dev uplink")
+    ohio.sh("bash -c 'echo hello >/dev/udp/198.18.9.10/7000'")
+    ohio.wait("hipwan-agent tokens status | grep 'running, 1 tokens'")
+    assert "WARNING" not in ohio.sh("journalctl --no-pager -u hipwan-tokens")
+    ohio.sh("systemctl stop hipwan-tokens && mv /etc/default/hipwan-agent.kept /etc/default/hipwan-agent")
+    assert "the client key and the bridge" in ohio.sh("hipwan-agent tokens remove && ip link delete home0")
+    settle(plant)
 
 
 def test_a_killed_agent_is_restarted_and_no_ping_is_lost(plant):
