@@ -110,8 +110,9 @@ class ClientKeys:
             row = session.scalar(select(ClientKeyRow).where(this, *_held_by(session, None, by)))
             if row is None:
                 raise UnknownError("there is no such client key; `hipwan client-key list` shows them")
-            self._revoke(session, this, by, now)
-        self.follow()
+            is_news = self._revoke(session, this, by, now)
+        if is_news:
+            self.follow()
         return _record(row, now)
 
     def revoke_all(self, user: str, *, by: Principal, now: datetime) -> list[KeyRecord]:

@@ -1,5 +1,6 @@
 """Making and checking flow tokens, packet by packet."""
 
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -205,6 +206,39 @@ def test_an_unanswered_flow_gets_tokens_ever_more_rarely_and_after_a_receipt_non
         assert not rig.knock(rig.stamp(datagram())[1]) + rig.wait(0.2)
 
 
+def test_a_token_for_a_flow_that_is_admitted_lets_no_twin_in_but_admits_that_flow_again():
+    rig = Rig()
+    assert rig.knock(*(translated(each, 1) for each in rig.stamp(datagram())))
+    for port, admitted in ((2, []), (1, [1])):
+        rig.wait(KNOWN_FOR)
+        token = translated(rig.stamp(datagram())[1], 9)
+        assert ports(rig.knock(translated(datagram(label=5), port), token) + rig.wait(0.2)) == admitted
+
+
+def test_packets_without_a_token_take_no_more_memory_however_long_they_come():
+    rig, packets = Rig(), [on_wire(datagram(bytes([number]) * 1400, port=number)) for number in range(200)]
+    tracemalloc.start()
+    try:
+        for number in range(12_000):
+            rig.gateway.receive(packets[number % 200], rig.now + number / 1000, EPOCH)
+        assert tracemalloc.get_traced_memory()[0] < 2e6
+        for number in range(12_000):
+            rig.gateway.receive(packets[number % 200], rig.now + 12, EPOCH)
+        assert tracemalloc.get_traced_memory()[0] < 15e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("is_answered", [True, False])
+def test_udp_that_tries_again_from_a_new_port_stops_being_wrapped_unless_receipts_come(is_answered):
+    rig = Rig()
+    assert rig.knock(*rig.stamp(datagram(source=PUBLIC, port=1)))
+    if is_answered:
+        rig.stamp(rig.receipts.pop())
+    rig.wait(2)
+    assert len(rig.stamp(datagram(source=PUBLIC, port=2))) == (1 if is_answered else 2)
+
+
 def test_a_token_whose_packet_was_lost_gets_no_receipt():
     rig = Rig()
     assert not rig.knock(rig.stamp(datagram())[1]) + rig.wait(1)
@@ -213,7 +247,7 @@ def test_a_token_whose_packet_was_lost_gets_no_receipt():
 
 def test_a_repeated_syn_turns_a_path_from_wrapping_for_a_while():
     rig = Rig()
-    assert [len(rig.stamp(syn(sequence=each))) for each in (1, 2, 2, 3)] == [1, 1, 2, 2]
+    assert [len(rig.wait(1) + rig.stamp(syn(sequence=each))) for each in (1, 2, 2, 3)] == [1, 1, 2, 2]
     rig.wait(601)
     assert len(rig.stamp(syn(sequence=4))) == 1
 

@@ -113,6 +113,7 @@ def flows(wire: TokenFilter, meters: Meters) -> Iterator[Flow]:
     for number, permit in enumerate(wire.permits, 1):
         yield from _protecting(permit.service)
         yield from _permitting(number, permit)
+        yield from _only_answering(wire, permit.service)
     yield from _judging(wire)
     yield from _rulings(wire)
     yield from _knocking(meters)
@@ -176,6 +177,18 @@ def _permitting(number: int, permit: Permit) -> Iterator[Flow]:
         theirs = match(ct_mark=(user << KEY_SLOT_BITS, MAX_USER_NUMBER << KEY_SLOT_BITS))
         rule = f"user {user} may reach service {service.name}"
         yield flow(rule, Table.TOKEN_USERS, 100, this | theirs, SetField(ANSWER, _Ruling.ALLOWED))
+
+
+def _only_answering(wire: TokenFilter, service: Service) -> Iterator[Flow]:
+    """Or a server's next word in a UDP flow that the gateway has forgotten would let its user in for good."""
+    new = match(
+        in_port=wire.inside, ct_mark=_Mark.NONE, ct_state=(_NEW | _TRACKED, _NEW | _TRACKED | _INVALID)
+    )
+    if service.ports and UDP in service.protocols:
+        for prefix, port in product(service.addresses, port_masks("ct_tp_src", service.ports)):
+            source = family_of(prefix).within(family_of(prefix).first_src, prefix) | port
+            rule = f"the UDP ports of service {service.name} open no flow"
+            yield flow(rule, Table.TOKEN_RULING, 530, new | match(ct_nw_proto=UDP) | source)
 
 
 def _judging(wire: TokenFilter) -> Iterator[Flow]:

@@ -36,7 +36,7 @@ class Admission:
         self._mistimed: tuple[float, str] | None = None
         self._pairing = Pairing()
         self._marks = Memory[FlowId | Train, int](_STRAGGLING, _MOST)
-        self._receipted = Memory[tuple[object, ...], bool](_STILL_ADMITTED, _MOST)
+        self._receipted = Memory[tuple[object, ...], FlowId](_STILL_ADMITTED, _MOST)
 
     def set_gateway(self, gateway: TokenGateway | None) -> None:
         if gateway != self._gateway:
@@ -63,11 +63,12 @@ class Admission:
 
     def expire(self, now: float) -> None:
         for ticket, flow in self._pairing.expire(now):
-            if flow:
+            known = self._receipted.get(_client_flow(ticket), now)
+            if flow and known in (None, flow):
                 self._admit(ticket, flow, now)
-            elif self._receipted.get(_client_flow(ticket), now):
-                # Its packet needed no admitting, and so never came here.
-                self._acknowledge(ticket, now)
+            elif known:
+                # Its packet needed no admitting and never came here, so any twin of it is somebody else's.
+                self._acknowledge(ticket, known, now)
         self._marks.expire(now)
         self._receipted.expire(now)
 
@@ -131,7 +132,7 @@ class Admission:
             self._deliver(frame, holder.mark, now)
         if flow.protocol == UDP:
             self._marks.put(flow, holder.mark, now)
-            self._acknowledge(ticket, now)
+            self._acknowledge(ticket, flow, now)
 
     def _deliver(self, frame: Frame, mark: int, now: float) -> None:
         errand = errand_address(Errand.ADMIT, mark >> 16, mark & 0xFFFF)
@@ -141,9 +142,9 @@ class Admission:
             for fragment in self._pairing.release(train, now):
                 self._deliver(fragment, mark, now)
 
-    def _acknowledge(self, ticket: Ticket, now: float) -> None:
+    def _acknowledge(self, ticket: Ticket, flow: FlowId, now: float) -> None:
         """A UDP flow may have no answer by which its client could tell that it need send no more tokens."""
-        self._receipted.put(_client_flow(ticket), True, now)
+        self._receipted.put(_client_flow(ticket), flow, now)
         client = ticket.carrier.packet.source
         head = NO_OFFLOADS + errand_address(Errand.RECEIPT, 0, 0) + ticket.carrier.macs[6:]
         self._frames.append(

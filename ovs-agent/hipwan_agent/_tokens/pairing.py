@@ -5,13 +5,13 @@ packet is paired at once only if it also has the label that the token names. If 
 changed that, and once the token has waited out its time it takes a packet that has no rival.
 """
 
-from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hipwan_agent._packets import TCP, Address
 from hipwan_agent._tokens.checking import Pass
 from hipwan_agent._tokens.frames import FlowId, Frame, Train
+from hipwan_agent._tokens.holding import Holding
 from hipwan_agent._tokens.memory import Memory
 from hipwan_agent._tokens.wire import Token
 
@@ -19,7 +19,6 @@ TOKEN_WAIT = 0.15
 # Long enough to be there still when a token that came later has waited out its time.
 _PACKET_WAIT = 2 * TOKEN_WAIT
 _MOST = 4096
-_FRAMES_A_FLOW = 64
 
 
 class _Print(NamedTuple):
@@ -30,12 +29,6 @@ class _Print(NamedTuple):
     protocol: int
     port: int
     fingerprint: bytes
-
-
-class _Candidate(NamedTuple):
-    flow: FlowId
-    label: int
-    since: float
 
 
 @dataclass(frozen=True)
@@ -53,33 +46,26 @@ class Pairing:
     """A pair is a ticket and its flow. `release` then gives up what is held of that."""
 
     def __init__(self) -> None:
-        self._held = Memory[FlowId | Train, deque[tuple[float, Frame]]](_PACKET_WAIT, _MOST)
-        self._candidates = Memory[_Print, deque[_Candidate]](_PACKET_WAIT, _MOST)
+        self._held = Holding(_PACKET_WAIT)
         self._tickets = Memory[bytes, Ticket](TOKEN_WAIT, _MOST)
         self._awaited = Memory[_Print, list[bytes]](TOKEN_WAIT, _MOST)
 
     def hold(self, key: FlowId | Train, frame: Frame, now: float) -> None:
-        queue = self._held.get(key, now) or deque(maxlen=_FRAMES_A_FLOW)
-        queue.append((now, frame))
-        self._held.put(key, queue, now)
+        self._held.add(frame, (key,), now)
 
     def release(self, key: FlowId | Train, now: float) -> list[Frame]:
-        return [frame for since, frame in self._held.pop(key, now) or () if now < since + _PACKET_WAIT]
+        return self._held.take(key, now)
 
     def add_packet(self, flow: FlowId, frame: Frame, now: float) -> Ticket | None:
-        self.hold(flow, frame, now)
         common = _Print(flow.source, flow.destination, flow.protocol, flow.port, frame.fingerprint)
-        candidate = _Candidate(flow, frame.label, now)
+        self._held.add(frame, (flow, common), now)
         for mac in self._awaited.get(common, now) or ():
-            if (ticket := self._tickets.get(mac, now)) and _is_meant(ticket, candidate):
+            if (ticket := self._tickets.get(mac, now)) and _is_meant(ticket, flow, frame):
                 return self._tickets.pop(mac, now)
-        rivals = self._candidates.get(common, now) or deque(maxlen=_MOST)
-        rivals.append(candidate)
-        self._candidates.put(common, rivals, now)
         return None
 
     def add_ticket(self, ticket: Ticket, now: float) -> FlowId | None:
-        meant = {each.flow for each in self._held_for(ticket, now) if _is_meant(ticket, each)}
+        meant = {flow for flow, frame in self._held_for(ticket, now) if _is_meant(ticket, flow, frame)}
         if flow := _sole(ticket, meant):
             return flow
         common, mac = _print_of(ticket), ticket.token.mac
@@ -89,19 +75,19 @@ class Pairing:
         return None
 
     def deadline(self) -> float | None:
-        due = (memory.deadline() for memory in (self._tickets, self._held))
+        due = (self._tickets.deadline(), self._held.deadline())
         return min((each for each in due if each is not None), default=None)
 
     def expire(self, now: float) -> list[tuple[Ticket, FlowId | None]]:
         """The tickets whose time is up, each with the flow that it may have after all."""
-        late = [(t, _sole(t, {c.flow for c in self._held_for(t, now)})) for t in self._tickets.expire(now)]
-        for memory in (self._held, self._candidates, self._awaited):
-            memory.expire(now)
-        return late
+        self._held.expire(now)
+        self._awaited.expire(now)
+        return [
+            (t, _sole(t, {flow for flow, _ in self._held_for(t, now)})) for t in self._tickets.expire(now)
+        ]
 
-    def _held_for(self, ticket: Ticket, now: float) -> list[_Candidate]:
-        candidates = self._candidates.get(_print_of(ticket), now) or ()
-        return [c for c in candidates if now < c.since + _PACKET_WAIT and self._held.get(c.flow, now)]
+    def _held_for(self, ticket: Ticket, now: float) -> list[tuple[FlowId, Frame]]:
+        return [(flow, frame) for frame in self._held.under(_print_of(ticket), now) if (flow := frame.flow)]
 
 
 def _print_of(ticket: Ticket) -> _Print:
@@ -111,11 +97,11 @@ def _print_of(ticket: Ticket) -> _Print:
     )
 
 
-def _is_meant(ticket: Ticket, candidate: _Candidate) -> bool:
+def _is_meant(ticket: Ticket, flow: FlowId, frame: Frame) -> bool:
     """A sequence number is proof enough. A label of 0 is none, since many senders and NATs write that."""
     claim = ticket.token.claim
-    has_port = candidate.flow.source_port == claim.source_port
-    return claim.protocol == TCP or (candidate.label == claim.label and (bool(claim.label) or has_port))
+    has_port = flow.source_port == claim.source_port
+    return claim.protocol == TCP or (frame.label == claim.label and (bool(claim.label) or has_port))
 
 
 def _sole(ticket: Ticket, flows: set[FlowId]) -> FlowId | None:

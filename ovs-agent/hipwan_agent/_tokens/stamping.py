@@ -18,7 +18,7 @@ KNOWN_MAC = "02:68:69:70:74:01"
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 _MOST = 1 << 14
-_SYN_REPEATS_WITHIN = 10.0
+_RETRIED_WITHIN = 30.0
 _WRAPPING_RESTS_FOR = 600.0
 # RFC 1918, RFC 6598, RFC 7335.
 _BEHIND_NAT = tuple(
@@ -41,7 +41,7 @@ class Stamper:
         self._behind_nat = behind_nat
         self._paces = Memory[FlowId, _Pace](2 * KNOWN_FOR, _MOST)
         self._awaited = Memory[bytes, tuple[FlowId, bytes]](KNOWN_FOR, _MOST)
-        self._wrapped = Memory[FlowId, bytes](_SYN_REPEATS_WITHIN, _MOST)
+        self._wrapped = Memory[object, float](_RETRIED_WITHIN, _MOST)
         self._unwrappable = Memory[tuple[Address, Address], bool](_WRAPPING_RESTS_FOR, _MOST)
 
     def receive(self, data: bytes, now: float, wall: float) -> list[bytes]:
@@ -86,20 +86,24 @@ class Stamper:
             return False
         if self._behind_nat is False:
             return True
-        path, attempt = (flow.source, flow.destination), frame.fingerprint if flow.protocol == TCP else b""
-        if self._wrapped.pop(flow, now) == attempt:
-            # It had to be repeated, so a NAT or a firewall may be in the way.
+        path = flow.source, flow.destination
+        # A SYN is lost if it comes again. UDP may try again from another port, but is owed a receipt.
+        attempt = (flow, frame.fingerprint) if flow.protocol == TCP else path
+        first_tried = self._wrapped.get(attempt, now)
+        if first_tried is not None and now >= first_tried + _FIRST_PAUSE:
+            self._wrapped.pop(attempt, now)
             self._unwrappable.put(path, True, now)
         if self._unwrappable.get(path, now) or any(flow.source in prefix for prefix in _BEHIND_NAT):
             return False
-        self._wrapped.put(flow, attempt, now)
+        if first_tried is None:
+            self._wrapped.put(attempt, now, now)
         return True
 
     def _take_receipt(self, frame: Frame, now: float) -> list[bytes]:
         if not ((mac := wire.read_receipt(frame)) and (awaited := self._awaited.pop(mac, now))):
             return []
         flow, macs = awaited
-        self._wrapped.pop(flow, now)
+        self._wrapped.pop((flow.source, flow.destination), now)
         self._paces.put(flow, _Pace(now + KNOWN_FOR - 1), now)
         lesson = replace(frame, macs=bytes.fromhex(KNOWN_MAC.replace(":", "")) + macs[6:])
         return [

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import select
 import socket
 import threading
 import time
@@ -168,6 +169,25 @@ def test_a_narrower_service_leaves_other_ports_open_and_a_user_taken_off_it_is_c
             assert "no service there is open to its user" in lab.log("gate", "agent.log")
         finally:
             lab.apply(TOKENS.read_text())
+
+
+def test_a_servers_word_in_a_forgotten_udp_flow_does_not_let_its_user_in(lab):
+    lab.apply(TOKENS.read_text().replace("users:", "protocol: [tcp, udp], port: 7000-7001, users:"))
+    try:
+        with (
+            lab.socket("server", socket.AF_INET, UDP) as server,
+            lab.socket("wan", socket.AF_INET, UDP) as former,
+        ):
+            server.bind((SERVER, 7001))
+            former.bind(("198.18.9.1", 0))
+            for _ in range(3):
+                server.sendto(b"still there?", former.getsockname())
+                assert gets_in(lab, "user", UDP)
+                former.sendto(b"yes", server.getsockname())
+            assert gets_in(lab, "user")
+            assert not select.select([server], [], [], 0.2)[0]
+    finally:
+        lab.apply(TOKENS.read_text())
 
 
 def test_a_burst_of_bad_tokens_is_metered_and_admitted_flows_go_on(lab):
