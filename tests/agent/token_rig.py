@@ -74,7 +74,7 @@ class Rig:
     def wait(self, seconds):
         self.now += seconds
         self.gateway.expire(self.now)
-        frames = self.gateway.take_frames()
+        frames = list(self.gateway.take_frames())
         self.receipts += [read(frame) for frame in frames if frame[11] == Errand.RECEIPT]
         admitted = [frame for frame in frames if frame[11] == Errand.ADMIT]
         assert {int.from_bytes(frame[12:16]) for frame in admitted} <= {HOLDER.mark}

@@ -1,7 +1,7 @@
 """A gateway's decisions: frames from the slow path and the time go in, and frames for it come out."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Iterator
 
 from hipwan_agent._bucket import Bucket
 from hipwan_agent._packets import ETHERTYPE, UDP
@@ -32,6 +32,8 @@ class Admission:
         self._checker = Checker(now)
         self._gateway: TokenGateway | None = None
         self._frames: list[bytes] = []
+        self._unlogged: list[tuple[Ticket, FlowId]] = []
+        self._owed_receipts: list[Ticket] = []
         self._loggable = Bucket(_LOG_BURST, _LOGS_A_SECOND, now)
         self._mistimed: tuple[float, str] | None = None
         self._pairing = Pairing()
@@ -72,9 +74,16 @@ class Admission:
         self._marks.expire(now)
         self._receipted.expire(now)
 
-    def take_frames(self) -> list[bytes]:
-        taken, self._frames = self._frames, []
-        return taken
+    def take_frames(self) -> Iterator[bytes]:
+        """Send each as it comes, so that a user's packet waits for neither its receipt nor the log."""
+        admitted, self._frames = self._frames, []
+        yield from admitted
+        owed, self._owed_receipts = self._owed_receipts, []
+        yield from map(_receipt, owed)
+        unlogged, self._unlogged = self._unlogged, []
+        for ticket, flow in unlogged:
+            granted, serial = ticket.granted, ticket.token.holder.serial.hex()
+            _log.info("admitted %s to %s: %s, key %s", granted.user, granted.service, flow, serial)
 
     def complaints(self, now: float) -> tuple[Complaint, ...]:
         if self._mistimed is None or now > self._mistimed[0] + _COMPLAINT_LASTS:
@@ -122,21 +131,21 @@ class Admission:
         return None
 
     def _admit(self, ticket: Ticket, flow: FlowId, now: float) -> None:
-        holder, granted = ticket.token.holder, ticket.granted
-        _log.info("admitted %s to %s: %s, key %s", granted.user, granted.service, flow, holder.serial.hex())
+        mark = ticket.token.holder.mark
+        self._unlogged.append((ticket, flow))
         held = self._pairing.release(flow, now)
         if flow.protocol != UDP:
             # Any other SYN that is held for these ports has no token.
             held = [frame for frame in held if frame.fingerprint == ticket.token.claim.fingerprint][-1:]
         for frame in held:
-            self._deliver(frame, holder.mark, now)
+            self._deliver(frame, mark, now)
         if flow.protocol == UDP:
-            self._marks.put(flow, holder.mark, now)
+            self._marks.put(flow, mark, now)
             self._acknowledge(ticket, flow, now)
 
     def _deliver(self, frame: Frame, mark: int, now: float) -> None:
         errand = errand_address(Errand.ADMIT, mark >> 16, mark & 0xFFFF)
-        self._frames.append(bytes(replace(frame, macs=errand + frame.macs[6:])))
+        self._frames.append(bytes(Frame(frame.offloads, errand + frame.macs[6:], frame.packet)))
         if frame.flow and (train := frame.train):
             self._marks.put(train, mark, now)
             for fragment in self._pairing.release(train, now):
@@ -145,11 +154,13 @@ class Admission:
     def _acknowledge(self, ticket: Ticket, flow: FlowId, now: float) -> None:
         """A UDP flow may have no answer by which its client could tell that it need send no more tokens."""
         self._receipted.put(_client_flow(ticket), flow, now)
-        client = ticket.carrier.packet.source
-        head = NO_OFFLOADS + errand_address(Errand.RECEIPT, 0, 0) + ticket.carrier.macs[6:]
-        self._frames.append(
-            head + ETHERTYPE[client.version] + wire.receipt(ticket.token, client, ticket.port)
-        )
+        self._owed_receipts.append(ticket)
+
+
+def _receipt(ticket: Ticket) -> bytes:
+    client = ticket.carrier.packet.source
+    head = NO_OFFLOADS + errand_address(Errand.RECEIPT, 0, 0) + ticket.carrier.macs[6:]
+    return head + ETHERTYPE[client.version] + wire.receipt(ticket.token, client, ticket.port)
 
 
 def _client_flow(ticket: Ticket) -> tuple[object, ...]:

@@ -34,14 +34,18 @@ class Gatekeeping:
 
     async def work(self) -> NoReturn:
         admission, slow_path = self._admission, self._slow_path
-        with slow_path.open(self._wake.set):
+        with slow_path.open(self._answer_knocks):
             while True:
                 self._wake.clear()
-                for frame in slow_path.receive():
-                    admission.receive(frame, time.monotonic(), time.time())
                 admission.expire(time.monotonic())
                 slow_path.send(admission.take_frames())
                 deadline = admission.deadline()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(None if deadline is None else deadline - time.monotonic()):
                         await self._wake.wait()
+
+    def _answer_knocks(self) -> None:
+        for frame in self._slow_path.receive():
+            self._admission.receive(frame, time.monotonic(), time.time())
+            self._slow_path.send(self._admission.take_frames())
+        self._wake.set()
