@@ -31,6 +31,7 @@ from hipwan_controller.intent import ProtectedService
 _log = logging.getLogger(__name__)
 # A quarter of the marks that a user has, so that a free one is soon drawn.
 _KEYS_A_USER = 1000
+_CONFIRMED_WITHIN = 5.0
 
 
 class ServiceView(BaseModel):
@@ -92,7 +93,7 @@ class ClientKeys:
             holder=holder,
             keys=tuple(keys),
             services=tuple(map(as_announced, offered)),
-            chosen=tuple(sorted(set(chosen))),
+            chosen=tuple(sorted(set(chosen))) or None,
         )
 
     def page(
@@ -101,7 +102,9 @@ class ClientKeys:
         """The newest first. An admin sees everyone's, and anyone else their own."""
         with self._core.database.reading() as session:
             query = select(ClientKeyRow).order_by(ClientKeyRow.created_at.desc(), ClientKeyRow.id)
-            rows = session.scalars(query.where(*_held_by(session, user, by)))
+            rows = session.scalars(query.where(*_held_by(session, user, by))).all()
+            if user is not None and not rows:
+                user_called(session, user)
             return Page[KeyRecord].cut([_record(row, now) for row in rows], limit=limit, offset=offset)
 
     def revoke(self, key_id: str, *, by: Principal, now: datetime) -> KeyRecord:
@@ -133,14 +136,12 @@ class ClientKeys:
         return [_record(row, now) for row in rows]
 
     def unreached(self, *, by: Principal) -> list[str]:
-        """A warning for each gateway that cannot hear of a revocation now."""
-        desired, seen = self._core.desired, self._core.runtime.observe().sightings
+        """Wait briefly for the gateways to confirm a revocation. A warning for each that has not."""
+        lacking = self._core.runtime.ask(lambda fleet: fleet.lacking_key_book(_CONFIRMED_WITHIN))
         own = {service.gateway for service in self._open_to(by)}
-        known = desired.intent.tokens.gateways.keys() if by.role >= UserRole.VIEWER else own
         return [
-            f"gateway {name} is offline or held, and honours revoked keys until it is back or they expire"
-            for name in sorted(known & desired.enrolments.keys())
-            if name not in seen or seen[name].held or not seen[name].online
+            f"gateway {name} has not confirmed this, and may honour revoked keys until it hears of it"
+            for name in sorted(lacking if by.role >= UserRole.VIEWER else lacking & own)
         ]
 
     def follow(self) -> None:

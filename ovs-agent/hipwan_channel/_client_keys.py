@@ -64,8 +64,8 @@ class ClientKey:
     keys: tuple[GatewayKey, ...]
     services: tuple[Service, ...]
     """Those that the user may reach."""
-    chosen: tuple[str, ...] = ()
-    """The names of those that the user wants tokens sent to."""
+    chosen: tuple[str, ...] | None = None
+    """The names of those that the user wants tokens sent to. None if they have not said."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,7 @@ class Service:
         """What it covers, in words."""
         facts = self._facts()
         ports = f"port {facts['port']}" if self.ports else "all ports"
-        return " ".join(filter(None, (facts["address"], facts["protocol"], ports)))
+        return " ".join(filter(None, (facts["address"], facts["protocol"], ports))).replace(",", ", ")
 
     @property
     def record(self) -> str:

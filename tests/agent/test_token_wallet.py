@@ -11,8 +11,10 @@ from hipwan_agent._cli import main
 from hipwan_agent._error import AgentError
 from hipwan_agent._tokens import wallet
 from hipwan_channel import announced_in, encode
-from tests.agent.token_rig import KEY, SERVICE
+from tests.agent import token_rig
+from tests.agent.token_rig import HOLDER, SERVICE
 
+KEY = replace(token_rig.KEY, holder=replace(HOLDER, expires=2**32 - 1))
 STORED = Path(__file__).with_name("stored") / "3"
 
 
@@ -31,15 +33,30 @@ def chosen(done):
 
 
 def test_nothing_is_chosen_but_by_the_user_and_a_new_key_keeps_the_choice(tokens, tmp_path):
-    unchosen = encode(replace(KEY, chosen=()))
+    unchosen = encode(replace(KEY, chosen=None))
+    assert "No service gets tokens" in tokens("install", "-", stdin=unchosen).stdout
     assert chosen(tokens("install", "-", "--json", stdin=unchosen)) == []
     assert (tmp_path / "tokens/wallet.json").stat().st_mode & 0o077 == 0
     assert chosen(tokens("allow", "server", "--json")) == ["server"]
     assert chosen(tokens("install", "-", "--json", stdin=unchosen)) == ["server"]
-    assert "tokens to   server: 198.18.9.10,2001:db8:9::10 all ports" in tokens("status").stdout
+    assert "tokens to   server: 198.18.9.10, 2001:db8:9::10 all ports" in tokens("status").stdout
     assert chosen(tokens("deny", "server", "--json")) == []
     assert chosen(tokens("install", "-", "--json", stdin=encode(KEY))) == ["server"]
-    assert chosen(tokens("install", "-", "--json", stdin=encode(replace(KEY, user="bob", chosen=())))) == []
+    assert chosen(tokens("install", "-", "--json", stdin=encode(replace(KEY, user="bob", chosen=None)))) == []
+
+
+def test_a_no_to_every_service_is_a_choice_too(tokens):
+    tokens("install", "-", stdin=encode(KEY))
+    assert chosen(tokens("install", "-", "--json", stdin=encode(replace(KEY, chosen=())))) == []
+
+
+def test_a_service_that_has_moved_is_followed_only_when_the_user_says_so(tokens):
+    tokens("install", "-", stdin=encode(KEY))
+    moved = replace(KEY, services=(replace(SERVICE, protocols=(6,)),), chosen=None)
+    assert "server has moved" in tokens("install", "-", stdin=encode(moved)).stdout
+    assert tokens("allow", "server").stdout.endswith(
+        "tokens to   server: 198.18.9.10, 2001:db8:9::10 tcp all ports\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,6 +66,11 @@ def test_nothing_is_chosen_but_by_the_user_and_a_new_key_keeps_the_choice(tokens
         (["install", "-"], encode(KEY).replace(b"198.18.9.10/32", b"x"), "is not a client key"),
         (["install", "-"], encode(KEY).replace(b'"server"', b'"\\u001b[2J"'), "is not a client key"),
         (["install", "-"], encode(replace(KEY, format=2)), "upgrade"),
+        (
+            ["install", "-"],
+            encode(replace(KEY, holder=replace(HOLDER, expires=9**9), chosen=())),
+            "expired at",
+        ),
         (["allow", "sever"], None, 'did you mean "server"?'),
         (["deny", "wiki"], None, 'no service "wiki"'),
         (["run", "--outside=eth0"], None, "--inside or --internal"),

@@ -25,6 +25,7 @@ from tests.planning.intents import EVERY_SERVICE, desired_of, enrolment, intent_
         ("address: 198.18.8.1,", "address: ,", '"address" is missing'),
         ("address: 198.18.8.1,", "address: 198.18.8.1/24,", "has host bits set"),
         ("protocol: udp", "protocol: icmp", "only tcp and udp"),
+        ("protocol: udp", "protocol: both", 'did you mean "[tcp, udp]"?'),
         ("protocol: udp", "port: 53", '"port" needs a protocol'),
         ("protocol: udp", "protocol: udp, port: 10501", "where tokens go"),
         ("users: bob", "users: Bob Smith", "cannot be a user"),
@@ -38,6 +39,12 @@ def test_a_fault_is_named_with_its_remedy(old, new, complaint):
     with pytest.raises(IntentError) as refusal:
         intent_of(EVERY_SERVICE.replace(old, new))
     assert complaint in str(refusal.value)
+
+
+def test_a_misspelt_gateway_is_one_fault():
+    with pytest.raises(IntentError) as refusal:
+        intent_of(EVERY_SERVICE.replace("web: {gateway: east", "web: {gateway: esat"))
+    assert "an address has one gateway" not in str(refusal.value)
 
 
 def test_each_service_reads_back_from_its_record():
@@ -76,8 +83,8 @@ def test_a_plan_says_what_opens_and_who_is_cut_off():
     assert describe(intent_of(EVERY_SERVICE), intent_of(after)) == [
         "Let bob reach service all.",
         "Cut alice off from service all.",
-        "Protect service both, 198.18.8.2 tcp,udp port 22 behind east, "
-        "in place of 198.18.8.2 tcp,udp port 0-1023 behind east.",
+        "Protect service both, 198.18.8.2 tcp, udp port 22 behind east, "
+        "in place of 198.18.8.2 tcp, udp port 0-1023 behind east.",
         "Protect service talk, 198.18.8.1 udp all ports behind east.",
         "Let bob and nobody reach service talk.",
         "Stop protecting service voice, 198.18.8.1 udp all ports behind east; "

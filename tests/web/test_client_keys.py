@@ -22,6 +22,7 @@ tokens:
     shell: {gateway: gate, address: 198.18.9.10, protocol: tcp, port: 22, users: [ann, bo, cy, dee, eve]}
     wiki: {gateway: gate, address: 198.18.9.11, users: [ann, eve], description: The manuals}
     vault: {gateway: gate, address: 198.18.9.12, users: []}
+    wide: {gateway: gate, address: [198.18.9.16/28, "2001:db8:aaaa:bbbb:cccc:dddd:eeee:0/112"], users: [gil]}
     later: {gateway: spare, address: 198.18.8.1, users: [fay]}
 """
 
@@ -61,8 +62,10 @@ def test_login_writes_a_private_key_for_the_users_own_services(plant, tmp_path):
     assert ([service.name for service in key.services], key.chosen) == (["shell", "wiki"], ("wiki",))
     left = datetime.fromtimestamp(key.holder.expires, UTC) - datetime.now(UTC)
     assert timedelta(minutes=110) < left <= timedelta(hours=2)
-    assert decode(ClientKey, login(plant, "ann", "-o", "-").stdout.encode()).chosen == ()
-    assert "choose among shell, wiki" in login(plant, "ann", "--service=vault", "-o", "-").stderr
+    assert decode(ClientKey, login(plant, "ann", "-o", "-").stdout.encode()).chosen is None
+    assert re.search(
+        "(?s)not saved.*choose among shell, wiki", login(plant, "ann", "--service=vault", "-o", "-").stderr
+    )
     assert "wrong user name or password" in login(plant, "ann", "-o", "-", stdin="wrong\n").stderr
     assert key.holder.serial.hex() in plant.hipwan("audit", "--action=key.issue").stdout
 
@@ -95,7 +98,7 @@ def test_a_user_revokes_only_their_own_keys_and_an_admin_anyones(plant):
     assert re.findall("[0-9a-f]{16}", plant.hipwan("client-key", "list", **as_cy).stdout) == [own]
     assert "no such client key" in plant.hipwan("client-key", "revoke", other, **as_cy).stderr
     assert "needs the role admin" in plant.hipwan("client-key", "list", "--user=dee", **as_cy).stderr
-    assert "gateway gate is offline" in plant.hipwan("client-key", "revoke", own, **as_cy).stderr
+    assert "gateway gate has not confirmed" in plant.hipwan("client-key", "revoke", own, **as_cy).stderr
     assert (states(plant, "cy"), states(plant, "dee")) == (["revoked"], ["valid", "valid"])
     assert plant.hipwan("client-key", "revoke", "--user=dee").stdout.count("Revoked key") == 2
 
@@ -103,6 +106,7 @@ def test_a_user_revokes_only_their_own_keys_and_an_admin_anyones(plant):
     post(plant, "/login", name="dee", password=PASSWORD)
     plant.hipwan("user", "remove", "dee")
     assert states(plant, "dee") == ["revoked"] * 3
+    assert plant.hipwan("client-key", "list", "--user=de").returncode == 1
 
 
 def test_the_section_can_be_edited_alone(plant):
@@ -123,8 +127,19 @@ def test_records_are_printed_for_a_zone_file(plant):
     lines = plant.hipwan("services", "--dns", "example.net").stdout.splitlines()
     record = "v=hipwan1 service=shell gateway=gate address=198.18.9.10 protocol=tcp port=22"
     assert lines[1] == f'_hipwan.example.net. IN TXT "{record}"'
+    assert plant.hipwan("services", "--dns", "_hipwan.example.net").stdout.splitlines() == lines
     assert "cannot be a domain" in plant.hipwan("services", "--dns", "a b").stderr
     assert re.search("vault +gate +198.18.9.12 all ports +nobody", plant.hipwan("services").stdout)
+
+
+@pytest.mark.parametrize("path", ["remote-access", "services"])
+def test_the_pages_fit_a_phone(plant, page, path):
+    post(plant, "/users", name="gil", role="viewer", password=PASSWORD)
+    page.set_viewport_size({"width": 340, "height": 700})
+    log_in(page, plant, PASSWORD, "gil")
+    page.goto(f"{plant.url}/{path}")
+    expect(page.get_by_text("eeee:0/112").first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
 
 
 def test_a_remote_user_ticks_services_downloads_a_key_and_revokes_it_and_sees_nothing_else(plant, page):

@@ -30,7 +30,7 @@ _LONGEST_STRING = 255
     "--service", "names", multiple=True, metavar="NAME", help="Send tokens to it. Repeat it for several."
 )
 @click.option("--all", "everything", is_flag=True, help="Send tokens to every service that is open to you.")
-@click.option("--expires", metavar="TIME", help="Such as 2h.  [default: as long as the network file allows]")
+@click.option("--expires", metavar="TIME", help="Such as 2h.  [default and most: key_lifetime]")
 @click.option(
     "--output",
     "-o",
@@ -58,13 +58,18 @@ def login(
     if (answer := client.send("POST", "/login", **order))["code_needed"]:
         answer = client.send("POST", "/login", **order, code=ask("Code"))
     key = decode(ClientKey, json.dumps(answer["key"]).encode())
-    key = replace(key, chosen=_choose(key.services, names, everything=everything))
-    if is_piped:
-        click.echo(encode(key))
-    else:
-        _write_privately(output, encode(key))
+    try:
+        key = replace(key, chosen=_choose(key.services, names, everything=everything))
+        if is_piped:
+            click.echo(encode(key))
+        else:
+            _write_privately(output, encode(key))
+    except (CommandError, click.Abort):
+        click.echo(f"Key {answer['id']} is listed as yours, but was not saved, so nobody has it.", err=True)
+        raise
+    chosen = key.chosen or ()
     if as_json and not is_piped:
-        services = [{"name": s.name, "reach": s.reach, "chosen": s.name in key.chosen} for s in key.services]
+        services = [{"name": s.name, "reach": s.reach, "chosen": s.name in chosen} for s in key.services]
         print_json(
             {
                 "id": answer["id"],
@@ -75,9 +80,9 @@ def login(
         )
         return
     lines = [f"Key {answer['id']} lasts until {local_time(answer['expires_at'])}."]
-    lines += (
-        f"{'Chosen' if s.name in key.chosen else 'Not chosen'}: {s.name}, {s.reach}" for s in key.services
-    )
+    lines += (f"{'Chosen' if s.name in chosen else 'Not chosen'}: {s.name}, {s.reach}" for s in key.services)
+    if key.chosen is None:
+        lines.append("Without --service or --all, your switch keeps its last choice.")
     if not is_piped:
         lines.append(
             f"On your router or laptop, run `hipwan-agent tokens install {output}`, and delete the file."
@@ -149,7 +154,9 @@ def services(domain: str | None, as_json: bool) -> None:
         print_json(found)
     elif domain:
         for service in found["items"]:
-            click.echo(f"{RECORD_LABEL}.{domain} IN TXT {_as_strings(service)}")
+            click.echo(
+                f"{RECORD_LABEL}.{domain.removeprefix(f'{RECORD_LABEL}.')} IN TXT {_as_strings(service)}"
+            )
     else:
         rows = [
             (s["name"], s["gateway"], s["reach"], ", ".join(s["users"]) or "nobody") for s in found["items"]
@@ -160,7 +167,9 @@ def services(domain: str | None, as_json: bool) -> None:
 COMMANDS = (login, client_key, services)
 
 
-def _choose(offered: Sequence["Service"], names: Sequence[str], *, everything: bool) -> tuple[str, ...]:
+def _choose(
+    offered: Sequence["Service"], names: Sequence[str], *, everything: bool
+) -> tuple[str, ...] | None:
     known = tuple(service.name for service in offered)
     if unknown := [name for name in names if name not in known]:
         raise CommandError(
@@ -169,7 +178,7 @@ def _choose(offered: Sequence["Service"], names: Sequence[str], *, everything: b
     if everything:
         return known
     if names or not (sys.stdin and sys.stdin.isatty()):
-        return tuple(dict.fromkeys(names))
+        return tuple(dict.fromkeys(names)) or None
     return tuple(s.name for s in offered if click.confirm(f"Send tokens to {s.name}, {s.reach}?", err=True))
 
 

@@ -1,5 +1,7 @@
 """All switches, kept in step with the desired state and with what they report."""
 
+import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -17,6 +19,7 @@ from hipwan_controller._topology import Link
 from hipwan_controller.intent import Role
 
 _COMPLAINTS = ("port", "loop", "mac_flap", "mac_limit", "keys", "mtu", "drift", "tokens")
+_POLL = 0.02
 
 
 class Fleet:
@@ -74,6 +77,17 @@ class Fleet:
 
     async def acl_counters(self) -> AclCounters:
         return await read_acl_counters(self._planner, self._switches)
+
+    async def lacking_key_book(self, patience: float) -> set[str]:
+        """The token gateways that have not confirmed the last revocation. It waits for those online."""
+        deadline = time.monotonic() + patience
+        while True:
+            desired = self._planner.desired
+            gateways = filter(None, map(self._switches.get, desired.intent.tokens.gateways))
+            lacking = [switch for switch in gateways if switch.key_book != desired.key_book]
+            if time.monotonic() > deadline or not any(s.agent and not s.hold.cause for s in lacking):
+                return {switch.name for switch in lacking}
+            await asyncio.sleep(_POLL)
 
     async def plan(self, switch: str, datapath: Datapath) -> Plan:
         """Many wait for a hub, and a switch that has just come waits for everything."""

@@ -18,7 +18,7 @@ from hipwan_controller._live.hold import Hold
 from hipwan_controller._openflow.connection import OpenFlowError
 from hipwan_controller._openflow.programming import FlowTables
 from hipwan_controller._plan import Plan, Planner
-from hipwan_controller._state import Enrolment, Sighting
+from hipwan_controller._state import Enrolment, KeyBook, Sighting
 
 _log = logging.getLogger(__name__)
 _RETRY_AFTER = 5.0
@@ -51,6 +51,8 @@ class LiveSwitch:
         """Where its agent's connection comes from, which behind NAT is not the address that it reports."""
         self.away_since = time.monotonic()
         self.contested: tuple[str, float, float] | None = None
+        self.key_book: KeyBook | None = None
+        """The users and revoked keys by which its flows were last programmed."""
         self.bridges = Bridges(self.replan)
         self.hold = Hold(name, fleet.alarms, self.replan)
         self._fleet = fleet
@@ -151,3 +153,4 @@ class LiveSwitch:
             basis = desired.lineage.basis if desired.lineage else None
             await agent.configure(plan.wiring, basis, self._listener)
             agent.commit(plan.revision, basis, verified=await self.bridges.need().program(plan.program))
+            self.key_book = desired.key_book

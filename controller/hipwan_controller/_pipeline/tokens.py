@@ -148,6 +148,9 @@ def _protecting(service: Service) -> Iterator[Flow]:
                 yield flow(rule, inbound, 200, to | _SYN | port, *_knock(_Knock.PACKET))
         yield from (flow(rule, inbound, 100, to | each, _TRACK) for each in _by_port(service, "dst"))
         yield from (flow(rule, outbound, 100, back | each, _TRACK) for each in _by_port(service, "src"))
+        # Or a gateway with its two cables crossed would let everyone in, and seem to work.
+        crossed = f"service {service.name} is not on the outside; are the two sides crossed?"
+        yield from (flow(crossed, outbound, 50, to | each) for each in _by_port(service, "dst"))
 
 
 def _by_port(service: Service, end: str) -> Iterator[Match]:

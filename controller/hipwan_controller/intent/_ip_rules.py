@@ -136,6 +136,8 @@ def _protocol(text: str) -> int:
         return _PROTOCOLS[text.lower()]
     if re.fullmatch(r"[0-9]{1,3}", text) and 1 <= int(text) <= 255:
         return int(text)
+    if text.lower() == "both":
+        raise ValueError(f'{quote(text)} cannot be a protocol; did you mean "[tcp, udp]"?')
     form = f'use a number from 1 to 255, "any", or one of {", ".join(_PROTOCOLS)}'
     # "ip" is how routers' ACLs say any, and it is no misspelling of "icmp".
     remedy = form if text.lower() == "ip" else suggest(text, [*_PROTOCOLS, _ANY], otherwise=form)

@@ -120,7 +120,7 @@ def token_faults(
             remedy = suggest(service.gateway, entry.gateways, otherwise='add it under "gateways"')
             message = f"gateway {quote(service.gateway)} is not defined; {remedy}"
             yield ("tokens", "services", name, "gateway"), message
-    yield from _shared_addresses(entry.services)
+    yield from _shared_addresses({n: s for n, s in entry.services.items() if s.gateway in entry.gateways})
 
 
 def _shared_addresses(services: Mapping[str, ServiceEntry]) -> Faults:

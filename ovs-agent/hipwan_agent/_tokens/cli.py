@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _LONGEST_KEY = 1 << 22
 _PATIENCE = 30.0
+_MINUTE = "%Y-%m-%d %H:%M %Z"
 _BEHIND_NAT = {"auto": None, "yes": True, "no": False}
 
 
@@ -40,6 +41,11 @@ def install(home: Home, file: IO[bytes], as_json: bool) -> None:
     from hipwan_agent._tokens import wallet
 
     key = wallet.read_key(file.read(_LONGEST_KEY), getattr(file, "name", "the input"))
+    if time.time() >= key.holder.expires:
+        raise AgentError(
+            f"that key expired at {_local(key.holder.expires):{_MINUTE}}, and is not installed; "
+            "sign in again, or set this machine's clock"
+        )
     _put_into_effect(home, wallet.with_key(wallet.load(home.wallet), key), as_json)
 
 
@@ -162,10 +168,7 @@ def _show(home: Home, wallet: "Wallet", as_json: bool) -> None:
     from hipwan_agent._tokens import client
 
     key, running = wallet.key, client.progress(home)
-    expires, has_expired = (
-        datetime.fromtimestamp(key.holder.expires).astimezone(),
-        time.time() >= key.holder.expires,
-    )
+    expires, has_expired = _local(key.holder.expires), time.time() >= key.holder.expires
     services = [
         {
             "name": service.name,
@@ -188,7 +191,7 @@ def _show(home: Home, wallet: "Wallet", as_json: bool) -> None:
         }
         click.echo(json.dumps({**facts, **state, "services": services}, indent=2))
         return
-    until = f"{expires:%Y-%m-%d %H:%M %Z}"
+    until = f"{expires:{_MINUTE}}"
     lasts = f"expired at {until}; sign in again" if has_expired else f"until {until}"
     work = (
         f"running, {running.sent} tokens sent" if running else "not running; start `hipwan-agent tokens run`"
@@ -198,3 +201,12 @@ def _show(home: Home, wallet: "Wallet", as_json: bool) -> None:
     for each in services:
         label = "tokens to" if each["chosen"] else "not to"
         click.echo(f"{label:<12}{each['name']}: {each['reach']}{origins[str(each['from'])]}")
+    if not wallet.chosen:
+        click.echo("No service gets tokens; choose one with `hipwan-agent tokens allow SERVICE`.")
+    for service in wallet.chosen:
+        if (offer := wallet.offers().get(service.name)) != service and offer in key.services:
+            click.echo(f"{service.name} has moved; `hipwan-agent tokens allow {service.name}` follows it.")
+
+
+def _local(moment: int) -> datetime:
+    return datetime.fromtimestamp(moment).astimezone()

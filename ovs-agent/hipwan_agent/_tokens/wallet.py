@@ -53,19 +53,19 @@ class Wallet:
 
 
 def with_key(old: Wallet | None, key: ClientKey) -> Wallet:
-    """What was chosen at signing in becomes the choice. If nothing was, the same user's last choice stays."""
+    """What was chosen at signing in becomes the choice. If there was none, that user's last stays."""
     wallet = Wallet(key=key)
     if old and old.key.user == key.user:
-        kept = () if key.chosen else tuple(service for service in old.chosen if wallet.key_for(service))
+        kept = tuple(s for s in old.chosen if key.chosen is None and wallet.key_for(s))
         wallet = replace(old, key=key, chosen=kept)
-    return wallet.allowing(key.chosen)
+    return wallet.allowing(key.chosen or ())
 
 
 def read_key(data: bytes, filename: str) -> ClientKey:
     try:
         key = decode(ClientKey, data)
     except ChannelError as error:
-        raise AgentError(f"{filename} is not a client key ({error}); {_GET_ONE}") from error
+        raise AgentError(f"{filename} is not a client key, or not all of one; {_GET_ONE}") from error
     if key.format > _FORMAT:
         raise AgentError(f"{filename} comes from a newer controller; upgrade this agent")
     return key

@@ -171,6 +171,17 @@ def test_a_narrower_service_leaves_other_ports_open_and_a_user_taken_off_it_is_c
             lab.apply(TOKENS.read_text())
 
 
+def test_a_gateway_with_its_sides_crossed_lets_nobody_in(lab):
+    lab.apply(TOKENS.read_text().replace("outside: lan0, inside: lan1", "outside: lan1, inside: lan0"))
+    try:
+        with knocking(lab, "neighbour") as neighbours, connect(lab, "neighbour", UDP) as stranger:
+            assert not echoes(stranger, patience=2)
+            assert neighbours() == 0
+    finally:
+        lab.apply(TOKENS.read_text())
+    assert gets_in(lab, "user")
+
+
 def test_a_servers_word_in_a_forgotten_udp_flow_does_not_let_its_user_in(lab):
     lab.apply(TOKENS.read_text().replace("users:", "protocol: [tcp, udp], port: 7000-7001, users:"))
     try:

@@ -2,6 +2,7 @@
 
 import socket
 
+from hipwan_lab import _rest
 from tests.lab.running import PATIENCE
 from tests.lab.tokens.forging import Forger, syns
 from tests.lab.tokens.visiting import HOSTS, connect, echoes, gets_in, knocking, sign_in
@@ -40,6 +41,20 @@ def test_an_admitted_connection_needs_no_agent_and_a_new_agent_takes_no_token_tw
         wait_until(lambda: "refused a token" in lab.log("gate", "agent.log")[since:], "the refusal", PATIENCE)
         assert echoes(client)
     assert syns(server, [used]) == 1
+    lab.settle()
+
+
+def test_a_revocation_warns_of_a_gateway_that_has_only_just_been_cut_off(lab):
+    def warnings(key_id):
+        return _rest.call(lab.lab, "DELETE", f"client-keys/{key_id}")["warnings"]
+
+    key_id = sign_in(lab)["id"]
+    lab.command("cut", "gate", "controller")
+    try:
+        assert ["gateway gate has not confirmed" in each for each in warnings(key_id)] == [True]
+    finally:
+        lab.command("heal", "gate")
+    wait_until(lambda: not warnings(key_id), "the gateway to confirm", PATIENCE)
     lab.settle()
 
 

@@ -47,7 +47,7 @@ class KeyQuery(PageQuery):
 
 class RevokedKeys(BaseModel):
     keys: list[KeyRecord]
-    warnings: list[str] = Field(description="The gateways that cannot hear of it now.")
+    warnings: list[str] = Field(description="The gateways that have not confirmed it within 5 s.")
 
 
 @blueprint.get("/services")
