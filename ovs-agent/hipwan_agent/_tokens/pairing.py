@@ -17,7 +17,7 @@ from hipwan_agent._tokens.wire import Token
 
 TOKEN_WAIT = 0.15
 # Long enough to be there still when a token that came later has waited out its time.
-_PACKET_WAIT = 2 * TOKEN_WAIT
+_HELD_FOR = 2 * TOKEN_WAIT
 _MOST = 4096
 
 
@@ -46,7 +46,7 @@ class Pairing:
     """A pair is a ticket and its flow. `release` then gives up what is held of that."""
 
     def __init__(self) -> None:
-        self._held = Holding(_PACKET_WAIT)
+        self._held = Holding(_HELD_FOR)
         self._tickets = Memory[bytes, Ticket](TOKEN_WAIT, _MOST)
         self._awaited = Memory[_Print, list[bytes]](TOKEN_WAIT, _MOST)
 

@@ -29,6 +29,7 @@ from tests.lab.traffic import Capture, Pings, mac_of, reach, transfer
 from tests.waiting import wait_until
 
 UDP = socket.SOCK_DGRAM
+SYN = 0x02
 
 
 def refused(lab):
@@ -91,7 +92,9 @@ def test_behind_two_nats_the_user_gets_in_and_a_neighbour_with_the_same_address_
                     assert gets_in(lab, "user")
                 assert not echoes(twin, b"the same words", patience=0.5)
             assert made() == 0
-    to_server = [frame for frame in wan.frames if frame[30:34] == socket.inet_aton(SERVER)]
+    # An earlier test's connection may still be closing.
+    opening = [frame for frame in wan.frames if frame[23] != socket.IPPROTO_TCP or frame[47] == SYN]
+    to_server = [frame for frame in opening if frame[30:34] == socket.inet_aton(SERVER)]
     assert {socket.inet_ntoa(frame[26:30]) for frame in to_server} == {lab.address("carrier")}
     assert {frame[36:38] for frame in to_server} >= {PORT.to_bytes(2), OTHER_PORT.to_bytes(2)}
     assert not [frame for frame in server.frames if frame[36:38] == OTHER_PORT.to_bytes(2)]
