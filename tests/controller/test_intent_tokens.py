@@ -28,6 +28,8 @@ from tests.planning.intents import EVERY_SERVICE, desired_of, enrolment, intent_
         ("protocol: udp", "protocol: both", 'did you mean "[tcp, udp]"?'),
         ("protocol: udp", "port: 53", '"port" needs a protocol'),
         ("protocol: udp", "protocol: udp, port: 10501", "where tokens go"),
+        ("protocol: udp", "protocol: udp, port: 80,443", 'unknown key "443"; if it belongs to the value'),
+        ("address: 198.18.8.1,", "address: 198.18.8.1,2001:db8::1,", "write a list"),
         ("users: bob", "users: Bob Smith", "cannot be a user"),
         ("users: bob", "user: bob", 'did you mean "users"?'),
         ("    voice:", "    Web:", "only in case"),
@@ -39,6 +41,13 @@ def test_a_fault_is_named_with_its_remedy(old, new, complaint):
     with pytest.raises(IntentError) as refusal:
         intent_of(EVERY_SERVICE.replace(old, new))
     assert complaint in str(refusal.value)
+
+
+@pytest.mark.parametrize("address", ["[]", "anny", "server.example.net"])
+def test_a_bad_address_is_not_told_to_be_any_which_a_service_refuses(address):
+    with pytest.raises(IntentError, match="address") as refusal:
+        intent_of(EVERY_SERVICE.replace("address: 198.18.8.1,", f"address: {address},"))
+    assert '"any"' not in str(refusal.value)
 
 
 def test_a_misspelt_gateway_is_one_fault():

@@ -49,6 +49,8 @@ def _unknown_key(location: KeyPath, model: type[BaseModel]) -> str:
     if key in misplaced:
         return misplaced[key]
     keys = _keys(owner)
+    if key[:1].isdigit():
+        return f"unknown key {quote(key)}; if it belongs to the value before it, write a list such as [1, 2]"
     if ":" in key:
         return f"unknown key {quote(key)}; put a space after the colon"
     remedy = suggest(key, [*keys, *misplaced], otherwise=f"the keys here are {', '.join(keys)}")

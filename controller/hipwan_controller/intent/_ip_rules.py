@@ -100,8 +100,10 @@ def _masks(span: range) -> int:
 
 def _addresses(given: object, info: ValidationInfo) -> tuple[Prefix, ...]:
     what = 'each side of "between"' if info.field_name == "between" else f'"{info.field_name}"'
-    texts = several(given, what, if_empty=_IF_EMPTY)
-    prefixes = [_rule_prefix(text) for text in texts if text.lower() != _ANY]
+    # A protected service refuses "any", so it is no remedy there.
+    may_be_any = info.field_name != "address"
+    texts = several(given, what, if_empty=_IF_EMPTY if may_be_any else "name at least one")
+    prefixes = [_rule_prefix(text, may_be_any=may_be_any) for text in texts if text.lower() != _ANY]
     if len(prefixes) < len(texts):
         return ()
     kept: list[Prefix] = []
@@ -111,11 +113,12 @@ def _addresses(given: object, info: ValidationInfo) -> tuple[Prefix, ...]:
     return tuple(kept)
 
 
-def _rule_prefix(text: str) -> Prefix:
+def _rule_prefix(text: str, *, may_be_any: bool) -> Prefix:
     found = prefix(text)
     if found is None:
-        form = 'write it as "198.18.0.1", "198.18.0.0/24" or "2001:db8::/32", or use "any"'
-        raise ValueError(f"{quote(text)} cannot be an IP address; {suggest(text, [_ANY], otherwise=form)}")
+        form = 'write it as "198.18.0.1", "198.18.0.0/24" or "2001:db8::/32"'
+        remedy = suggest(text, [_ANY], otherwise=f'{form}, or use "any"') if may_be_any else form
+        raise ValueError(f"{quote(text)} cannot be an IP address; {remedy}")
     if isinstance(found, IPv6Network) and (mapped := found.network_address.ipv4_mapped):
         meant = f"{mapped}/{found.prefixlen - 96}".removesuffix("/32")
         raise ValueError(f'{quote(text)} is IPv4-mapped, which no packet carries; did you mean "{meant}"?')
