@@ -275,3 +275,9 @@ def test_the_demo_shows_hosts_talking_and_only_esp_on_the_wan():
         (s, "east") for s in ("ohio", "idaho", "texas")
     }
     assert not lab.folder.path.exists()
+
+
+def test_the_demo_shows_whom_a_token_gateway_admits():
+    file = DEMO.with_name("tokens.yaml")
+    facts = json.loads(RunningLab(file).command("demo", file, "--once", "--json").stdout)
+    assert facts["services"] == {"server": {"admitted": ["user", "traveller"], "refused": ["neighbour"]}}

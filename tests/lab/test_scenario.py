@@ -10,6 +10,7 @@ from hipwan_lab._bench.scan import Pings, read_pings
 from hipwan_lab._bench.tally import Tally, tally
 from hipwan_lab._bench.traffic import Arrival, broadcast
 from hipwan_lab._conversations import conversations
+from hipwan_lab._demo import programme_of
 from hipwan_lab._drawing import draw
 from hipwan_lab._error import LabError
 from hipwan_lab._layout import Nat
@@ -97,8 +98,30 @@ def test_every_example_has_a_cable_for_each_host_and_suits_the_demo(file):
     plugged = {
         plug.node for cable in layout.cables for plug in (cable.a, cable.b) if plug.interface == "eth0"
     }
-    assert plugged == scenario.lab.hosts.keys()
-    assert conversations(scenario)
+    assert plugged == {*scenario.lab.hosts, *scenario.lab.remote}
+    programme = programme_of(scenario)
+    assert bool(programme.talks) == bool(scenario.intent.networks)
+    assert len(programme.visits) == len(scenario.intent.tokens.services)
+
+
+@pytest.mark.parametrize(
+    ("services", "expected"),
+    [
+        (["users: [alice, bob]"], [(5201, ("user", "traveller"))]),
+        (["users: bob, protocol: tcp, port: 22", "users: alice, protocol: udp"], [(22, ("traveller",))]),
+        (
+            ["users: bob, protocol: tcp, port: 22", "users: alice"],
+            [(22, ("user", "traveller")), (5201, ("user",))],
+        ),
+        (["users: carol", "users: [alice, bob]"], [(5201, ("user", "traveller"))]),
+    ],
+)
+def test_the_demo_expects_a_port_to_admit_the_users_of_every_service_that_covers_it(services, expected):
+    lines = (f"s{n}: {{gateway: gate, address: 198.18.9.10, {each}}}" for n, each in enumerate(services))
+    text = re.sub(r"server: \{gateway.*", "\n    ".join(lines), (TOPOLOGIES / "tokens.yaml").read_text())
+    visits = programme_of(read_scenario(text.encode(), "plant.yaml")).visits
+    assert [(visit.port, visit.admitted) for visit in visits] == expected
+    assert all(sorted(v.admitted + v.refused) == ["neighbour", "traveller", "user"] for v in visits)
 
 
 def drawn(lab="wan: {}", endpoint="east.example.net"):
@@ -213,7 +236,7 @@ def test_the_demo_tries_only_what_the_routes_and_the_ip_acl_allow(default, rule,
 
 def test_the_demo_refuses_a_file_in_which_nobody_may_talk():
     with pytest.raises(LabError, match="may talk"):
-        conversations(routed("default: deny, rules: [{action: allow, protocol: udp, port: 53}]"))
+        programme_of(routed("default: deny, rules: [{action: allow, protocol: udp, port: 53}]"))
 
 
 def test_a_ping_that_may_still_be_on_its_way_is_not_counted_as_unanswered():

@@ -240,21 +240,20 @@ def env(as_json: bool) -> None:
 @click.option("--once", is_flag=True, help="Check, clean up and exit.")
 @json_option
 def demo(file: Path, datapath: str, once: bool, as_json: bool) -> None:
-    """Start FILE, show its hosts talking and only ESP on the WAN, and stay up until Ctrl-C."""
+    """Start FILE, show its tunnels and flow tokens at work, and stay up until Ctrl-C."""
     from hipwan_lab._building import require
 
     started, say = time.monotonic(), narrator(to_stderr=as_json)
     scenario = _read(file)
     from hipwan_lab import _demo
-    from hipwan_lab._conversations import conversations
 
     require(_demo.PACKAGES)
-    talks = conversations(scenario)
-    lab = _build(scenario, datapath, _demo.start_capture)
+    programme = _demo.programme_of(scenario)
+    lab = _build(scenario, datapath, _demo.start_capture) if programme.talks else _build(scenario, datapath)
     try:
         facts = _facts(lab, started)
         say(_summary(facts))
-        facts |= asdict(_demo.demonstrate(lab, talks, say))
+        facts |= asdict(_demo.demonstrate(lab, programme, say))
         click.echo(json.dumps(facts, indent=2) if as_json else _directions(facts))
         if not once:
             say("Ctrl-C takes the lab down.")

@@ -6,7 +6,6 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from socket import IPPROTO_ICMP, IPPROTO_ICMPV6, IPPROTO_TCP
 
 from hipwan_controller.intent import IpAcl, IpRule, Network, Verdict
-from hipwan_lab._error import LabError
 from hipwan_lab._gateways import attachments
 from hipwan_lab._iperf import IPERF_PORT
 from hipwan_lab._scenario import LabSection, Scenario
@@ -35,10 +34,6 @@ def conversations(scenario: Scenario) -> list[Conversation]:
         pairs = _routed_pairs if network.routed else _bridged_pairs
         talks = (_allowed(network.ip_acl or IpAcl(), *pair) for pair in pairs(network, scenario.lab))
         found += [talk for talk in talks if talk.pings or talk.tcp_port]
-    if not found:
-        raise LabError(
-            f"{scenario.filename} has no network whose first host may talk to another site; add lab hosts"
-        )
     return found
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hipwan_hip import HIP_PORT
-from hipwan_lab import _tcpdump
-from hipwan_lab._conversations import Conversation
+from hipwan_lab import _tcpdump, _token_demo
+from hipwan_lab._conversations import Conversation, conversations
 from hipwan_lab._error import LabError
 from hipwan_lab._iperf import IPERF_PORT, throughput
 from hipwan_lab._lab import Lab
 from hipwan_lab._layout import CONTROLLER, WAN
+from hipwan_lab._scenario import Scenario
 
 PACKAGES = {"tcpdump": "tcpdump", "ping": "iputils-ping", "iperf3": "iperf3"}
 
@@ -27,19 +28,48 @@ _BASE_EXCHANGE = {"I1": 1, "R1": 2, "I2": 3, "R2": 4}
 
 
 @dataclass(frozen=True)
+class Programme:
+    talks: list[Conversation]
+    visits: list[_token_demo.Visit]
+
+
+@dataclass(frozen=True)
 class Findings:
     wan_packets: dict[str, int]
     """How many of each kind."""
     base_exchanges: list[tuple[str, str]]
     """The initiator and the responder of each, as the WAN sees them."""
+    services: dict[str, dict[str, tuple[str, ...]]]
+    """The remote hosts that each has admitted and refused."""
+
+
+def programme_of(scenario: Scenario) -> Programme:
+    programme = Programme(conversations(scenario), list(_token_demo.visits(scenario)))
+    if not (programme.talks or programme.visits):
+        raise LabError(
+            f"{scenario.filename} has no network whose first host may talk to another site, "
+            "and no TCP service with a server and a remote user; add lab hosts"
+        )
+    return programme
 
 
 def start_capture(lab: Lab) -> None:
     _tcpdump.start(lab, _capture(lab), "--immediate-mode")
 
 
-def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None]) -> Findings:
-    """Follows `start_capture`. Raises LabError if anything is amiss."""
+def demonstrate(lab: Lab, programme: Programme, say: Callable[[str], None]) -> Findings:
+    """Follows `start_capture` if there are talks. Raises LabError if anything is amiss."""
+    # Tunnels come first, since what a token admits crosses the WAN in the clear.
+    counts, exchanges = _show_tunnels(lab, programme.talks, say) if programme.talks else ({}, [])
+    for visit in programme.visits:
+        _token_demo.demonstrate(lab, visit, say)
+    services = {v.service: {"admitted": v.admitted, "refused": v.refused} for v in programme.visits}
+    return Findings(counts, exchanges, services)
+
+
+def _show_tunnels(
+    lab: Lab, talks: list[Conversation], say: Callable[[str], None]
+) -> tuple[dict[str, int], list[tuple[str, str]]]:
     marker = secrets.token_hex(8)
     say("Hosts at different sites:")
     for talk in talks:
@@ -75,7 +105,7 @@ def demonstrate(lab: Lab, talks: list[Conversation], say: Callable[[str], None])
     if leaked or counts["other"] or not counts["ESP"]:
         raise LabError("the hosts' traffic did not cross the WAN in ESP alone; please report this as a bug")
     say("  no trace of the marker that the hosts sent")
-    return Findings(counts, exchanges)
+    return counts, exchanges
 
 
 def _converse(lab: Lab, talk: Conversation, marker: str) -> str:

@@ -6,9 +6,12 @@ import select
 import socket
 import threading
 import time
+from ipaddress import IPv4Address
 
 import pytest
 
+from hipwan_lab._error import LabError
+from hipwan_lab._token_demo import Visit, demonstrate
 from tests.lab.running import PATIENCE
 from tests.lab.tokens.forging import Forger, syns
 from tests.lab.tokens.visiting import (
@@ -100,6 +103,12 @@ def test_behind_two_nats_the_user_gets_in_and_a_neighbour_with_the_same_address_
     assert not [frame for frame in server.frames if frame[36:38] == OTHER_PORT.to_bytes(2)]
     assert pings.sent
     assert not pings.answered
+
+
+def test_the_demo_fails_if_a_host_that_should_stay_out_gets_in(lab):
+    visit = Visit("server", "server", IPv4Address(SERVER), 5201, admitted=(), refused=("user",))
+    with pytest.raises(LabError, match="user reached service server"):
+        demonstrate(lab.lab, visit, print)
 
 
 def test_the_server_gets_the_first_packet_from_its_router_as_it_was_sent(lab):
