@@ -1,5 +1,6 @@
 """Which services a user's switch sends tokens to."""
 
+import inspect
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +17,14 @@ from tests.agent.token_rig import HOLDER, SERVICE
 
 KEY = replace(token_rig.KEY, holder=replace(HOLDER, expires=2**32 - 1))
 STORED = Path(__file__).with_name("stored") / "3"
+# OpenWrt's click has to be told.
+STREAMS_APART = {"mix_stderr": False} if "mix_stderr" in inspect.signature(CliRunner).parameters else {}
 
 
 @pytest.fixture
 def tokens(tmp_path):
     def run(*words, stdin=None):
-        return CliRunner().invoke(
+        return CliRunner(**STREAMS_APART).invoke(
             main, [f"--data={tmp_path}", f"--run-dir={tmp_path}", "tokens", *words], stdin
         )
 

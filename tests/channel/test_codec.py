@@ -1,6 +1,6 @@
 import asyncio
 import json
-from ipaddress import IPv4Address, IPv6Address
+from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import get_args
 
 import pytest
@@ -10,17 +10,43 @@ from hypothesis import strategies as st
 from hipwan_channel import (
     AgentMessage,
     ChannelError,
+    ClientKey,
     Commit,
     Connection,
     ControllerMessage,
     EnrolmentToken,
     InstallSa,
+    KeyHolder,
     Keying,
+    PortRange,
+    Service,
+    TokenGateway,
     decode,
     encode,
 )
 
-MESSAGES = st.one_of(*map(st.from_type, get_args(AgentMessage | ControllerMessage)))
+NAMES = st.from_regex(r"[a-z][a-z0-9-]{0,8}", fullmatch=True)
+PORTS, WORDS = st.integers(0, 2**16 - 1), st.integers(0, 2**32 - 1)
+# These types check their values, so not just any will do.
+st.register_type_strategy(PortRange, st.tuples(PORTS, PORTS).map(lambda ends: PortRange(*sorted(ends))))
+st.register_type_strategy(
+    KeyHolder, st.builds(KeyHolder, user=WORDS, expires=WORDS, serial=st.binary(min_size=8, max_size=8))
+)
+st.register_type_strategy(
+    Service,
+    st.builds(
+        Service,
+        name=NAMES,
+        gateway=NAMES,
+        addresses=st.lists(st.ip_addresses().map(ip_network), min_size=1, max_size=3).map(tuple),
+        protocols=st.sampled_from([(6,), (17,), (6, 17)]),
+        ports=...,
+    ),
+)
+# A gateway's plan lies so deep in a message that it would seldom be drawn, and a key is in none.
+MESSAGES = st.one_of(
+    *map(st.from_type, get_args(AgentMessage | ControllerMessage | TokenGateway | ClientKey))
+)
 JSON = st.recursive(st.none() | st.booleans() | st.integers() | st.text(max_size=8), st.lists, max_leaves=3)
 QUICK = settings(derandomize=True, deadline=None, max_examples=200)
 INSTALL = InstallSa(
