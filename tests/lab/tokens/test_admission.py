@@ -74,7 +74,10 @@ def test_twenty_connections_of_a_signed_in_user_are_admitted_and_logged(lab, hos
     assert all(gets_in(lab, host) for _ in range(20))
     name, source = ("alice", lab.address("carrier")) if host == "user" else ("bob", "198.19.5.2")
     line = rf"admitted {name} to server: tcp from {source}:(\d+) to {SERVER}:{PORT}"
-    assert len(set(re.findall(line, lab.log("gate", "agent.log")[since:]))) == 20
+    # The gateway sends a packet before it logs it.
+    wait_until(
+        lambda: len(set(re.findall(line, lab.log("gate", "agent.log")[since:]))) == 20, "20 lines", PATIENCE
+    )
 
 
 def test_behind_two_nats_the_user_gets_in_and_a_neighbour_with_the_same_address_does_not(lab):
@@ -177,8 +180,9 @@ def test_a_narrower_service_leaves_other_ports_open_and_a_user_taken_off_it_is_c
                 with connect(lab, "neighbour", UDP) as stranger:
                     assert not echoes(stranger, bytes(4000), patience=0.5)
                 reach(lab, "neighbour", SERVER)
+                cause = "no service there is open to its user"
+                wait_until(lambda: cause in lab.log("gate", "agent.log"), "the refusal", PATIENCE)
                 assert neighbours() == travellers() == 0
-            assert "no service there is open to its user" in lab.log("gate", "agent.log")
         finally:
             lab.apply(TOKENS.read_text())
 
