@@ -1,8 +1,10 @@
 """What a user's switch adds to its traffic, and what becomes of first packets that are lost or large."""
 
 import json
+import secrets
 import socket
 import time
+from itertools import islice
 
 import pytest
 
@@ -82,15 +84,35 @@ def test_no_byte_is_added_after_the_first_packet(lab, host, kind):
     assert len([frame for frame in towards(left) if len(frame) > 200 and not is_token(frame)]) <= len(ours)
 
 
+def open_with_burst(lab, host, port):
+    """Return a client that has sent 20 datagrams at once, and those.
+
+    Linux's NAT may give a flow two ports if its first packets come on two processors. Then it begins again.
+    """
+    for _ in range(10):
+        marker = secrets.token_bytes(8)
+        burst = [marker + bytes([number]) for number in range(20)]
+        with Capture(lab, "wan") as wan:
+            client = connect(lab, host, UDP, port=port)
+            for each in burst:
+                client.send(each)
+            for each in burst:
+                wan.wait_for(each)
+        if len({frame[34:36] for frame in wan.holding(marker) if not is_token(frame)}) == 1:
+            return client, burst
+        client.close()
+    pytest.fail("the NATs split every burst")
+
+
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_stream_that_is_never_answered_takes_one_token(lab, host):
     with lab.socket("server", socket.AF_INET, UDP) as sink:
         sink.bind((SERVER, 0))
         sink.settimeout(PATIENCE)
-        with connect(lab, host, UDP, port=sink.getsockname()[1]) as client:
-            for number in range(20):
-                client.send(b"%d" % number)
-            assert sorted(int(sink.recv(9)) for _ in range(20)) == list(range(20))
+        client, burst = open_with_burst(lab, host, sink.getsockname()[1])
+        with client:
+            ours = (each for each in iter(lambda: sink.recv(9), None) if each in burst)
+            assert sorted(islice(ours, 20)) == burst
             known = ("ovs-ofctl", "-OOpenFlow14", "dump-flows", "hipwan-tokens", "table=1")
             mine = f"tp_src={client.getsockname()[1]}"
             wait_until(lambda: mine in lab.run(f"{host}-switch", *known), "the receipt", PATIENCE)
