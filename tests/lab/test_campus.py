@@ -1,7 +1,7 @@
 """Three hubs and nine spokes."""
 
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -34,6 +34,8 @@ def test_one_broadcast_arrives_once_at_every_other_site_and_in_no_other_network(
     if not back_door:
         campus.command("unplug", *BACK_DOOR)
     wait_until(lambda: len(campus.alarms("loop")) == back_door, "the loop guard", PATIENCE)
+    # A gate can be closed with no alarm, as in the first seconds of a block.
+    wait_until(lambda: len(blocked(campus)) == back_door, "the gates", PATIENCE)
     campus.settle()
     hosts = campus.facts["hosts"]
     with ExitStack() as stack:
@@ -44,12 +46,20 @@ def test_one_broadcast_arrives_once_at_every_other_site_and_in_no_other_network(
         for sent in rounds:
             for host, each in sent.items():
                 send(campus, host, each)
-            for host, each in sent.items():
-                for other in audience(host, hosts):
-                    at[other].wait_for(each)
+            with suppress(AssertionError):
+                wait_until(lambda sent=sent: not missed(sent, at), "the broadcasts", PATIENCE)
+            assert not missed(sent, at), f"with {blocked(campus)} blocked"
     for host, each in rounds[0].items():
         copies = {other: len(at[other].holding(each)) for other in hosts}
         assert copies == {other: int(other in audience(host, hosts)) for other in hosts}
+
+
+def blocked(campus):
+    return [port for port in BACK_DOOR if campus.agent_status(port.partition("/")[0])["blocked"]]
+
+
+def missed(sent, at):
+    return [(a, b) for a, each in sent.items() for b in audience(a, at) if not at[b].holding(each)]
 
 
 def audience(host, hosts):
