@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hipwan_channel import LocalTable
-from hipwan_controller._pipeline.bridge import Bridge
+from hipwan_controller._pipeline.bridge import Bridge, Segment
 from hipwan_controller._pipeline.flows import (
     IPV4_TOO_BIG,
     IPV6_TOO_BIG,
@@ -16,10 +16,12 @@ from hipwan_controller._pipeline.flows import (
     flow,
     match,
 )
+from hipwan_controller._pipeline.learning import disown
 from hipwan_controller._pipeline.tables import (
     ACTIVE_HUB,
     ANSWER,
     CHOSEN_HUB,
+    FROM,
     FROM_SIDE,
     KIND,
     MAC,
@@ -59,8 +61,23 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
                 SetField(FROM_SIDE, Side.HUB_OF_ISOLATED),
                 *_accept(mode),
             )
+        yield from _disowning(segment)
     yield from _floods_from_hubs(bridge)
     yield from _notices()
+
+
+def _disowning(segment: Segment) -> Iterator[Flow]:
+    for tunnel in (each for each in segment.tunnels if each.learns):
+        here = match({NETWORK: segment.number, FROM: tunnel.place})
+        if tunnel.side is Side.ISOLATED:
+            # This frame is lost.
+            rule = f"an isolated spoke of {segment} does not have the destination"
+            yield flow(rule, Table.ARRIVAL, 100, here | match({KIND: Kind.RETURN}), *disown(segment, tunnel))
+        elif tunnel.drained:
+            # A host that spoke while the drain was still spreading has been learned there again.
+            rule = f"a drained hub of {segment} does not have the destination"
+            bounced = here | match({KIND: Kind.BOUNCE})
+            yield flow(rule, Table.ARRIVAL, 110, bounced, *disown(segment, tunnel), *_accept(Mode.RETURNED))
 
 
 def _notices() -> Iterator[Flow]:

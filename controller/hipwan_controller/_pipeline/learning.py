@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hipwan_channel import ARRIVAL_TIMEOUT, LOCAL_COOKIE, WATCHED_COOKIE, LocalTable
-from hipwan_controller._pipeline.bridge import Bridge, Segment
+from hipwan_controller._pipeline.bridge import Bridge, Segment, TunnelAttachment
 from hipwan_controller._pipeline.flows import (
+    Action,
     Bits,
     Flow,
     Learn,
@@ -60,11 +61,8 @@ def flows(bridge: Bridge) -> Iterator[Flow]:
         for tunnel in segment.tunnels:
             here = match({NETWORK: segment.number, FROM: tunnel.place})
             if tunnel.learns:
-                # A new cookie forgets the hosts behind a hub as it is drained, the silent ones too.
-                yield _refresh(segment, here, tunnel.place, tunnel.drained << 17 | tunnel.place, 0)
+                yield _refresh(segment, here, tunnel.place, _tunnel_id(tunnel), 0)
                 yield from _novelty(segment, tunnel.place, tunnel.side)
-                if tunnel.side is Side.ISOLATED:
-                    yield _disown(segment, here, tunnel.place)
             else:
                 rule = "a drained hub learns nothing from its spokes"
                 yield flow(rule, Table.LEARNING, 100, here, *_FLOOD_IT, Resubmit(Table.FORWARDING))
@@ -104,11 +102,14 @@ def _fresh(segment: Segment, place: int, port_id: int) -> Learn:
     )
 
 
-def _disown(segment: Segment, here: Match, place: int) -> Flow:
-    """The frame that an isolated spoke returns is lost, but the next one for that host is flooded."""
-    stale = replace(_fresh(segment, place, place), loads=())
-    rule = f"an isolated spoke of {segment} does not have the destination"
-    return flow(rule, Table.ARRIVAL, 100, here | match({KIND: Kind.RETURN}), copy("eth_dst", MAC, 48), stale)
+def _tunnel_id(tunnel: TunnelAttachment) -> int:
+    """A new cookie forgets the hosts behind a hub as it is drained, the silent ones too."""
+    return tunnel.drained << 17 | tunnel.place
+
+
+def disown(segment: Segment, tunnel: TunnelAttachment) -> tuple[Action, ...]:
+    """Forget that the frame's destination is behind the tunnel, so that the next one for it is flooded."""
+    return copy("eth_dst", MAC, 48), replace(_fresh(segment, tunnel.place, _tunnel_id(tunnel)), loads=())
 
 
 def _refresh(segment: Segment, here: Match, place: int, port_id: int, limit: int) -> Flow:

@@ -113,17 +113,41 @@ def test_the_controller_moves_the_spokes_off_a_hub_that_cannot_reach_the_other(p
         flows()
 
 
-def test_a_drained_hub_can_be_stopped_without_losing_a_frame(plant):
-    plant.hipwan("drain", "west")
+def drain_while_scada_speaks(plant):
+    """East hears of the drain first, and then of scada through west."""
+    for switch in ("west", "idaho"):
+        plant.command("cut", switch, "controller")
     try:
+        plant.hipwan("drain", "west")
+        wait_until(lambda: plant.switch("east")["revision"] == plant.status()["revision"], "east", PATIENCE)
+        with Capture(plant, "plc") as plc:
+            send(plant, "scada", hello := frame(secrets.token_bytes(16), mac_of(plant, "scada")))
+            plc.wait_for(hello)
+    finally:
+        for switch in ("west", "idaho"):
+            plant.command("heal", switch, "controller")
+    plant.await_hubs(idaho="east")
+    plant.settle()
+
+
+@pytest.mark.parametrize("scada_speaks", [False, True], ids=["silent", "speaking"])
+def test_a_drained_hub_can_be_stopped_without_losing_a_frame(plant, scada_speaks):
+    try:
+        if scada_speaks:
+            drain_while_scada_speaks(plant)
+        else:
+            plant.hipwan("drain", "west")
         assert plant.switch("idaho")["active_hub"] == "east"
         plant.await_hubs(idaho="east")
         with Capture(plant, "scada") as scada, Stream(plant, "plc", mac_of(plant, "scada")) as stream:
             stream.wait_until_at(scada)
+            plant.run("east", "ovs-appctl", "revalidator/wait")
+            stream.wait_until_at(scada)
             plant.command("cut", "west")
             wait_until(lambda: plant.tunnel("east", "west") == "down", "the hub to be missed", PATIENCE)
             stream.wait_until_at(scada)
-        assert stream.numbers(scada) == list(range(max(stream.numbers(scada)) + 1))
+        # The direct path may overtake a frame that west has sent back.
+        assert sorted(stream.numbers(scada)) == list(range(max(stream.numbers(scada)) + 1))
     finally:
         plant.command("heal", "west")
         plant.hipwan("drain", "west", "--undo")
