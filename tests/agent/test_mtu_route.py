@@ -8,6 +8,7 @@ import pytest
 
 from hipwan_agent._mtu import route
 from tests.agent.kernel_rig import Namespace
+from tests.waiting import wait_until
 
 ADDRESSES = {
     4: ("192.0.2.{}", 24, "198.51.100.7", "198.51.100.8"),
@@ -30,6 +31,9 @@ class Switch(Namespace):
             f"address add {own.format(2)}/{prefix} dev wan{' nodad' * (version == 6)}",
             f"route add default via {self.gateway}",
         )
+        # Even with nodad, it takes the kernel a moment to deliver to a new IPv6 address.
+        local = f"ip -{version} route show table local {own.format(2)}"
+        wait_until(lambda: self.run(local).strip(), "the address to be local")
 
     def mtus(self):
         return [self.do(route.mtu_towards, address) for address in (self.peer, self.other)]
